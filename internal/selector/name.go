@@ -1,0 +1,132 @@
+package selector
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Generated names are stored in Consul and in registered jobs. Nothing in this
+// file may change what it returns for a given selector.
+
+// Prefix starts every generated name, so that one ACL rule covers them.
+const Prefix = "wp-"
+
+// IsGenerated reports whether a name is Waypost's and not one that a user chose.
+func IsGenerated(name string) bool { return strings.HasPrefix(name, Prefix) }
+
+const (
+	maxLabel   = 63 // a DNS label, and Consul's limit for a subset name
+	hashLength = 10
+)
+
+// VirtualName returns the name that callers dial to reach the selection. It
+// covers the service, the filters and the caller's HTTP timeouts. A connect
+// timeout is set on the upstream and needs no name.
+func (s Selector) VirtualName() string {
+	var d digest
+	d.add("service", s.Service)
+	d.selection(s.Selection)
+	if limit := s.Timeouts.Request; limit != 0 {
+		d.add("request", strconv.FormatInt(int64(limit), 10))
+	}
+	if limit := s.Timeouts.StreamIdle; limit != 0 {
+		d.add("stream_idle", strconv.FormatInt(int64(limit), 10))
+	}
+	return label(d, append([]string{s.Service}, s.words()...))
+}
+
+// SubsetName returns the subset of the service's resolver that holds the
+// selection, or "" if there is no filter. It covers the fallbacks too, since
+// Consul keys failover by subset.
+func (s Selection) SubsetName() string {
+	if s.Empty() {
+		return ""
+	}
+	return s.subsetName()
+}
+
+// FallbackName returns the subset that holds f when it is a fallback. Unlike
+// a selection, "any instance" needs one too.
+func (f Filter) FallbackName() string { return Selection{Filter: f}.subsetName() }
+
+func (s Selection) subsetName() string {
+	if s.Subset != "" {
+		return s.Subset
+	}
+	var d digest
+	d.selection(s)
+	return label(d, s.words())
+}
+
+// words are for people reading a list of names; the hash tells names apart.
+func (f Filter) words() []string {
+	f = f.Normal()
+	words := slices.Concat(f.Tags, pairs(f.Meta), []string{f.Node}, pairs(f.NodeMeta), []string{f.Subset})
+	for _, tag := range f.NotTags {
+		words = append(words, "not", tag)
+	}
+	if f.Empty() {
+		words = append(words, "any")
+	}
+	return words
+}
+
+var notLabel = regexp.MustCompile(`[^a-zA-Z0-9]+`)
+
+func label(d digest, words []string) string {
+	slug := strings.ToLower(notLabel.ReplaceAllString(Prefix+strings.Join(words, "-"), "-"))
+	slug = slug[:min(len(slug), maxLabel-hashLength-1)]
+	sum := sha256.Sum256(d)
+	return strings.TrimRight(slug, "-") + "-" + hex.EncodeToString(sum[:])[:hashLength]
+}
+
+// digest is the text that is hashed. Values carry their length, so that no two
+// selectors share one, and unset fields add nothing, so that a new kind of
+// filter leaves existing names alone.
+type digest []byte
+
+func (d *digest) add(field string, values ...string) {
+	*d = append(*d, field...)
+	for _, v := range values {
+		*d = fmt.Appendf(*d, " %d:%s", len(v), v)
+	}
+	*d = append(*d, '\n')
+}
+
+func (d *digest) selection(s Selection) {
+	d.filter(s.Filter)
+	for _, f := range s.Fallback {
+		d.add("fallback")
+		d.filter(f)
+	}
+}
+
+func (d *digest) filter(f Filter) {
+	f = f.Normal()
+	for _, tag := range f.Tags {
+		d.add("tag", tag)
+	}
+	for _, tag := range f.NotTags {
+		d.add("not_tag", tag)
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.Meta)) {
+		d.add("meta", key, f.Meta[key])
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.NodeMeta)) {
+		d.add("node_meta", key, f.NodeMeta[key])
+	}
+	for _, field := range [][2]string{{"node", f.Node}, {"expression", f.Expression}, {"subset", f.Subset}} {
+		if field[1] != "" {
+			d.add(field[0], field[1])
+		}
+	}
+	if f.OnlyPassing {
+		d.add("only_passing")
+	}
+}

@@ -1,0 +1,50 @@
+package timeout
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestParse(t *testing.T) {
+	for text, want := range map[string]string{
+		"90s": "1m30s", "60s": "1m", "120m": "2h", "1h0m10s": "1h0m10s", "250ms": "250ms", "none": "none", "100000h": "none",
+		"0s": "ambiguous", "0": "ambiguous", "-1s": "too short", "10us": "too short", "10": "not a duration", "1d": "not a duration",
+	} {
+		limit, err := Parse(text)
+		if err == nil && limit.String() != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("Parse(%q) = %v, %v; want %s", text, limit, err, want)
+		}
+	}
+}
+
+func TestNoneSurvivesTheWayThroughConsul(t *testing.T) {
+	if got := Of(None.Duration()); got != None {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestT7IdleRisesToALongRequest(t *testing.T) {
+	const minute, hour = Limit(time.Minute), Limit(time.Hour)
+	for set, want := range map[Set]Limit{
+		{Request: minute}:                   0,
+		{Request: hour}:                     hour,
+		{Request: None}:                     None,
+		{Request: hour, StreamIdle: minute}: minute,
+	} {
+		if got := set.Effective().StreamIdle; got != want {
+			t.Errorf("%+v: idle is %v, want %v", set, got, want)
+		}
+	}
+}
+
+func TestInboundReadsNumbersInAnyForm(t *testing.T) {
+	got := Inbound(map[string]any{KeyConnect: json.Number("2000"), KeyRequest: "0", KeyStreamIdle: 3.6e6})
+	if want := (Set{Limit(2 * time.Second), None, Limit(time.Hour)}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := Inbound(nil); !got.IsZero() {
+		t.Errorf("no config gives %+v", got)
+	}
+}
