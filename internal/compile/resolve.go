@@ -1,0 +1,125 @@
+package compile
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/selector"
+	"github.com/waypost-mesh/waypost/internal/stock"
+)
+
+var (
+	codeRuntime  = diag.Define("WP201", "Value known only at run time")
+	codeResolved = diag.Define("WP202", "Variable has an unusable value")
+)
+
+// vars returns the variables that all allocations of g agree on, or those of
+// the whole job if g is nil.
+func (c *compiler) vars(g *stock.Group) stock.Vars {
+	if c.scopes[g] == nil {
+		c.scopes[g] = c.Job.Vars(g, c.opts.Namespace)
+	}
+	return c.scopes[g]
+}
+
+// serviceName returns a group service's name, resolved as far as it can be.
+func (c *compiler) serviceName(g *stock.Group, s *stock.Service) string {
+	name, _ := c.vars(g).Expand(c.Job.DeclaredName(g, s))
+	return name
+}
+
+// resolver fills in run-time variables in what goes to Consul ahead of the
+// job, where no Nomad client will ever do it.
+type resolver struct {
+	vars     stock.Vars
+	jobLevel bool
+	pos      diag.Pos
+	found    *diag.List
+	failed   bool
+}
+
+// resolver returns one for a block of g, or for a job-level block if g is nil.
+func (c *compiler) resolver(g *stock.Group, pos diag.Pos) *resolver {
+	return &resolver{vars: c.vars(g), jobLevel: g == nil, pos: pos, found: &c.found}
+}
+
+func (r *resolver) fail(d diag.Diagnostic) {
+	r.found.Add(d.At(r.pos))
+	r.failed = true
+}
+
+// text resolves a value that may be empty.
+func (r *resolver) text(field, text string) string {
+	expanded, unknown := r.vars.Expand(text)
+	for _, name := range unknown {
+		known := "Job, group and namespace names and job or group meta do resolve"
+		if r.jobLevel {
+			known = "Outside a group, only job and namespace names and job meta resolve"
+		}
+		r.fail(codeRuntime.Errorf("In %s, ${%s} has no value until an allocation runs, but Consul needs it before the job is submitted.%s %s; for anything else use an HCL variable.",
+			field, name, diag.DidYouMean(name, slices.Collect(maps.Keys(r.vars))), known))
+	}
+	return expanded
+}
+
+// word resolves a value whose absence would mean something else, such as any node.
+func (r *resolver) word(field, text string) string {
+	expanded := r.text(field, text)
+	if text != "" && strings.TrimSpace(expanded) == "" {
+		r.fail(codeResolved.Errorf("In %s, %q comes out empty. Give the variable a value, or remove this.", field, text))
+	}
+	return expanded
+}
+
+func (r *resolver) words(field string, list []string) []string {
+	var resolved []string
+	for _, item := range list {
+		resolved = append(resolved, r.word(field, item))
+	}
+	return resolved
+}
+
+func (r *resolver) pairs(field string, m map[string]string) map[string]string {
+	var resolved map[string]string
+	for _, written := range slices.Sorted(maps.Keys(m)) {
+		key := r.word(field, written)
+		if _, taken := resolved[key]; taken {
+			r.fail(codeResolved.Errorf("In %s, two keys come out as %q. Remove one.", field, key))
+		}
+		set(&resolved, key, r.text(field, m[written]))
+	}
+	return resolved
+}
+
+// expression refuses a value that could end the string literal it stands in,
+// and so change the shape of the filter.
+func (r *resolver) expression(text string) string {
+	_, used := stock.Vars{}.Expand(text)
+	for _, name := range used {
+		if value := r.vars[name]; strings.ContainsAny(value, "\"`\\") {
+			r.fail(codeResolved.Errorf("In expression, ${%s} is %q, and its quotes or backslashes would be read as part of the filter. Match it with tags or meta, which take any text.", name, value))
+		}
+	}
+	return r.word("expression", text)
+}
+
+func (r *resolver) filter(f selector.Filter) selector.Filter {
+	f.Tags = r.words("tags", f.Tags)
+	f.NotTags = r.words("not_tags", f.NotTags)
+	f.Meta = r.pairs("meta", f.Meta)
+	f.Node = r.word("node", f.Node)
+	f.NodeMeta = r.pairs("node_meta", f.NodeMeta)
+	f.Expression = r.expression(f.Expression)
+	f.Subset = r.word("subset", f.Subset)
+	return f
+}
+
+func (r *resolver) selection(s selector.Selection) selector.Selection {
+	resolved := selector.Selection{Filter: r.filter(s.Filter)}
+	for _, f := range s.Fallback {
+		resolved.Fallback = append(resolved.Fallback, r.filter(f))
+	}
+	return resolved.Normal()
+}

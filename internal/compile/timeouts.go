@@ -1,0 +1,135 @@
+package compile
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/entry"
+	"github.com/waypost-mesh/waypost/internal/stock"
+	"github.com/waypost-mesh/waypost/internal/timeout"
+)
+
+var (
+	codeClash     = diag.Define("WP213", "Setting given twice")
+	codeShortIdle = diag.Define("WP214", "Idle limit is shorter than the request limit")
+	codeIdleAlone = diag.Define("WP215", "Request limit ends the stream first")
+)
+
+// setting is a timeout as a key of a proxy's or an upstream's config.
+type setting struct {
+	field string // in the timeouts block
+	key   string
+	value any
+}
+
+// inboundSettings returns what a service's own sidecar needs for its limits.
+func inboundSettings(limits timeout.Set) []setting {
+	var settings []setting
+	if limits.Connect != 0 {
+		settings = append(settings, setting{"connect", timeout.KeyConnect, milliseconds(limits.Connect)})
+	}
+	if limits.Request != 0 {
+		settings = append(settings, setting{"request", timeout.KeyRequest, millisecondsOrOff(limits.Request)})
+	}
+	if limits.StreamIdle != 0 {
+		settings = append(settings, setting{"stream_idle", timeout.KeyStreamIdle, millisecondsOrOff(limits.StreamIdle)})
+	}
+	return settings
+}
+
+func outboundSetting(connect timeout.Limit) setting {
+	return setting{"connect", timeout.KeyUpstreamConnect, milliseconds(connect)}
+}
+
+func milliseconds(l timeout.Limit) json.Number {
+	return json.Number(strconv.FormatInt(l.Duration().Milliseconds(), 10))
+}
+
+// millisecondsOrOff spells "off" as a string: when Consul merges central
+// config into a proxy's, it takes the number 0 for a key that is not set.
+func millisecondsOrOff(l timeout.Limit) any {
+	if l == timeout.None {
+		return "0"
+	}
+	return milliseconds(l)
+}
+
+// inboundLimits returns the limits for a service's own sidecar. That has one
+// route for all paths, so it must allow what the slowest route in the job's
+// router does. A key that the user wrote is not raised.
+func (c *compiler) inboundLimits(s *stock.Service, name string, declared timeout.Set) timeout.Set {
+	limits := declared.Effective()
+	if limits.HTTP().IsZero() {
+		return limits
+	}
+	routed, written := c.slowestRoute(name), timeout.Inbound(s.ProxyConfig())
+	if written.Request == 0 && routed.Request > cmp.Or(limits.Request, timeout.DefaultRequest) {
+		limits.Request = routed.Request
+	}
+	if written.StreamIdle == 0 && routed.StreamIdle > cmp.Or(limits.StreamIdle, timeout.DefaultStreamIdle) {
+		limits.StreamIdle = routed.StreamIdle
+	}
+	return limits
+}
+
+// slowestRoute returns the longest limits among the routes that end at a
+// service, in the router that the job declares for it.
+func (c *compiler) slowestRoute(name string) (longest timeout.Set) {
+	for _, e := range c.decl.Entries {
+		var router struct {
+			Routes []struct {
+				Destination struct{ Service, RequestTimeout, IdleTimeout string }
+			}
+		}
+		if e.ID != (entry.ID{Kind: entry.ServiceRouter, Name: name}) || json.Unmarshal([]byte(jsonText(e)), &router) != nil {
+			continue // a malformed one has been reported
+		}
+		for _, r := range router.Routes {
+			if to := r.Destination; c.realName(cmp.Or(to.Service, name)) == name {
+				longest = longest.Longest(timeout.Set{Request: timeout.Read(to.RequestTimeout), StreamIdle: timeout.Read(to.IdleTimeout)}.Effective())
+			}
+		}
+	}
+	return longest
+}
+
+func (c *compiler) setInboundTimeouts(s *stock.Service, limits timeout.Set, pos diag.Pos) {
+	for _, each := range inboundSettings(limits) {
+		if s.Proxy() == nil {
+			s.Sidecar().Proxy = &stock.Proxy{}
+		}
+		c.apply(each, &s.Proxy().Config, c.at(c.Positions.ProxyConfig[s][each.key], pos))
+	}
+}
+
+// apply writes a setting, unless the user gave its key another value.
+func (c *compiler) apply(s setting, config *stock.Config, pos diag.Pos) {
+	if written, ok := (*config)[s.key]; ok && fmt.Sprint(written) != fmt.Sprint(s.value) {
+		c.found.Add(codeClash.Errorf("config has %s = %v, while the timeouts block makes it %v. Remove the key, and set %s in timeouts.", s.key, written, s.value, s.field).At(pos))
+		return
+	}
+	set(config, s.key, s.value)
+}
+
+// checkIdle warns when the request limit can be reached only by a reply that
+// keeps sending. who starts the sentence.
+func (c *compiler) checkIdle(who string, limits timeout.Set, pos diag.Pos) {
+	if limits.Request == timeout.None && limits.StreamIdle > timeout.DefaultStreamIdle {
+		return // the usual way to allow endless streams
+	}
+	if limits.StreamIdle != 0 && limits.StreamIdle < limits.Request {
+		c.found.Add(codeShortIdle.Warnf("%s has request = %q and stream_idle = %q. A reply that is still being computed counts as idle, so it is cut after %[3]s. If that is not meant, raise stream_idle or remove it.",
+			who, limits.Request, limits.StreamIdle).At(pos))
+	}
+}
+
+// checkRequest warns of a sidecar whose idle limit can never be reached.
+func (c *compiler) checkRequest(s *stock.Service, name string, pos diag.Pos) {
+	if limits := timeout.Inbound(s.ProxyConfig()); limits.Request == 0 && limits.StreamIdle > timeout.DefaultRequest {
+		c.found.Add(codeIdleAlone.Warnf("Service %q has stream_idle = %q and no request. The default request limit covers a whole stream, so every stream is cut after %s. "+
+			`Add request = "none", or the longest that a call may take.`, name, limits.StreamIdle, timeout.DefaultRequest).At(pos))
+	}
+}
