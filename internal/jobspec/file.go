@@ -1,0 +1,110 @@
+package jobspec
+
+import (
+	"bytes"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/apparentlymart/go-textseg/v15/textseg"
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/waypost-mesh/waypost/internal/charset"
+	"github.com/waypost-mesh/waypost/internal/diag"
+)
+
+// file is a text with the means to name places in it. As in HCL, a column
+// counts characters as a reader sees them, not bytes or code points.
+type file struct {
+	name  string
+	text  []byte // without a byte-order mark
+	lines []int  // the offset of each line, once one has been asked for
+}
+
+func newFile(name string, text []byte) *file {
+	return &file{name: displayName(name), text: bytes.TrimPrefix(text, []byte("\uFEFF"))}
+}
+
+// whole is the position of a finding that has no line.
+func (f *file) whole() diag.Pos { return diag.Pos{File: f.name} }
+
+func (f *file) lineStarts() []int {
+	if f.lines == nil {
+		f.lines = []int{0}
+		for i, b := range f.text {
+			if b == '\n' {
+				f.lines = append(f.lines, i+1)
+			}
+		}
+	}
+	return f.lines
+}
+
+func (f *file) pos(offset int) diag.Pos {
+	offset = max(0, min(offset, len(f.text)))
+	line, _ := slices.BinarySearch(f.lineStarts(), offset+1)
+	before, _ := textseg.TokenCount(f.text[f.lines[line-1]:offset], textseg.ScanGraphemeClusters)
+	return diag.Pos{File: f.name, Line: line, Column: before + 1}
+}
+
+// offset is the inverse of pos.
+func (f *file) offset(line, column int) int {
+	if line < 1 || line > len(f.lineStarts()) {
+		return len(f.text)
+	}
+	offset := f.lines[line-1]
+	for ; column > 1 && offset < len(f.text); column-- {
+		width, _, _ := textseg.ScanGraphemeClusters(f.text[offset:], true)
+		offset += width
+	}
+	return offset
+}
+
+func startOf(r hcl.Range) diag.Pos {
+	return diag.Pos{File: r.Filename, Line: r.Start.Line, Column: r.Start.Column}
+}
+
+// isJSON applies Nomad's test for HCL's JSON syntax.
+func (f *file) isJSON() bool { return bytes.HasPrefix(bytes.TrimSpace(f.text), []byte("{")) }
+
+// check refuses a file that no parser should be given.
+func (f *file) check() diag.List {
+	if len(f.text) > maxSize {
+		return diag.List{tooLarge(f.name)}
+	}
+	if encoding := charset.Wide(f.text); encoding != "" {
+		return diag.List{codeEncoding.Errorf("The file seems to be saved as %s. Save it as UTF-8.", encoding).At(f.whole())}
+	}
+	return f.checkNesting()
+}
+
+func tooLarge(name string) diag.Diagnostic {
+	return codeLimit.Errorf("%s is larger than the limit of %d MiB. Split it, or generate repeated blocks with dynamic.", name, maxSize>>20).At(diag.Pos{File: name})
+}
+
+// savedWrongly names the way a file was saved, if that is why it has these
+// syntax errors. Nomad tolerates stray bytes in comments, so they are no
+// reason in themselves to refuse a file.
+func (f *file) savedWrongly(syntax hcl.Diagnostics) diag.List {
+	if bytes.ContainsRune(f.text, '\r') && !bytes.ContainsRune(f.text, '\n') {
+		return diag.List{codeEncoding.Errorf("Lines end in a bare carriage return. Save the file with LF or CRLF line endings.").At(f.whole())}
+	}
+	for _, d := range syntax {
+		if d.Subject != nil && !utf8.Valid(d.Subject.SliceBytes(f.text)) {
+			return diag.List{codeEncoding.Errorf("This line has a byte that is not UTF-8, perhaps from Latin-1 or Windows-1252. Save the file as UTF-8.").At(startOf(*d.Subject))}
+		}
+	}
+	return nil
+}
+
+// report turns HCL's findings into ours.
+func (f *file) report(code diag.Code, ds hcl.Diagnostics) diag.List {
+	var found diag.List
+	for _, d := range ds {
+		pos := f.whole()
+		if d.Subject != nil {
+			pos = startOf(*d.Subject)
+		}
+		found.Add(code.Errorf("%s: %s", d.Summary, d.Detail).At(pos))
+	}
+	return found
+}

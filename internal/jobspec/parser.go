@@ -1,0 +1,98 @@
+package jobspec
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Parser is Nomad's own parser, wherever it runs.
+type Parser interface {
+	// Parse evaluates a jobspec in stock syntax to a job, bare or wrapped.
+	Parse(ctx context.Context, src Source) (json.RawMessage, error)
+}
+
+// NewParser returns the nomad binary if it is on PATH, and otherwise agent.
+// The binary needs no cluster, and only it has the file functions.
+func NewParser(agent Agent) Parser {
+	if path, err := exec.LookPath("nomad"); err == nil {
+		return Binary(path)
+	}
+	return agent
+}
+
+// Binary is the path of a nomad binary, used as a [Parser].
+type Binary string
+
+// Parse runs `nomad job run -output`, which contacts no agent. The jobspec goes
+// through standard input: Nomad would take a name for something to download,
+// and file() is relative to the working directory either way.
+func (b Binary) Parse(ctx context.Context, src Source) (json.RawMessage, error) {
+	args := []string{"job", "run", "-output", "-no-color", "-hcl2-strict=" + strconv.FormatBool(src.Strict)}
+	for _, name := range src.VarFiles {
+		args = append(args, "-var-file="+name)
+	}
+	for _, pair := range src.Vars {
+		args = append(args, "-var="+pair)
+	}
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, string(b), append(args, "-")...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), isClientSetting)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(src.Text), &stdout, &stderr
+	err := cmd.Run()
+	if err == nil {
+		return stdout.Bytes(), nil
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if _, text, ok := strings.Cut(stderr.String(), "Error getting job struct: "); ok {
+		return nil, &refusal{text: strings.TrimPrefix(text, "Error parsing job file from -:"), alias: "stdin"}
+	}
+	if said := strings.TrimSpace(stderr.String()); said != "" {
+		err = fmt.Errorf("%w: %.500s", err, said)
+	}
+	return nil, fmt.Errorf("%s job run -output: %w", b, err)
+}
+
+// isClientSetting picks out the variables that say how to reach a cluster or
+// how to print. They have no bearing on the job, but one that names a missing
+// certificate would stop the command.
+func isClientSetting(pair string) bool {
+	return strings.HasPrefix(pair, "NOMAD_") && !strings.HasPrefix(pair, varPrefix)
+}
+
+// Agent calls an agent's /v1/jobs/parse, without canonicalising, and is a
+// [Parser]. When the agent refuses the job, the error must hold its reply.
+type Agent func(ctx context.Context, hcl, variables string) (json.RawMessage, error)
+
+// Parse sends the jobspec with all its input variables in one text.
+func (a Agent) Parse(ctx context.Context, src Source) (json.RawMessage, error) {
+	variables, found := variablesText(src)
+	if found.HasErrors() {
+		return nil, found
+	}
+	job, err := a(ctx, string(src.Text), variables)
+	if err == nil {
+		return job, nil
+	}
+	before, text, refused := strings.Cut(err.Error(), "Failed to parse job: ")
+	if !refused {
+		return nil, fmt.Errorf("there is no nomad binary on PATH, and the agent could not be asked instead: %w", err)
+	}
+	if strings.HasSuffix(before, "(") { // as Nomad's API client quotes a reply
+		text = strings.TrimSuffix(text, ")")
+	}
+	return nil, &refusal{text: inVariables.ReplaceAllString(text, "<nil>$1"), alias: "input.hcl"}
+}
+
+// inVariables matches a place in the variables text, which an agent calls by
+// the same name as the job.
+var inVariables = regexp.MustCompile(`input\.hcl:[\d,-]+(: Invalid value for (?:varfile )?variable;)`)
