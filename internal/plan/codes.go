@@ -1,0 +1,23 @@
+package plan
+
+import "github.com/waypost-mesh/waypost/internal/diag"
+
+var (
+	codeConflict       = diag.Define("WP601", "Field belongs to someone else")
+	codeSelfConflict   = diag.Define("WP602", "Two values for one field")
+	codeInTheWay       = diag.Define("WP603", "Entries do not fit together")
+	codeRealName       = diag.Define("WP604", "Selector named after a real service")
+	codeRedirected     = diag.Define("WP605", "Service cannot have subsets")
+	codeRerouted       = diag.Define("WP606", "Timeouts would change routing")
+	codeSkips          = diag.Define("WP607", "Selector skips the service's own routing")
+	codeDefaultSubset  = diag.Define("WP608", "Selector ignores the default subset")
+	codeSharedResolver = diag.Define("WP609", "Resolver is shared with another tool")
+	codeForeignRouter  = diag.Define("WP610", "Timeouts do not reach callers")
+	codeOutage         = diag.Define("WP611", "Protocol change interrupts routes")
+	codeOutranks       = diag.Define("WP612", "Allow outranks a wildcard deny")
+	codeKept           = diag.Define("WP613", "Still in use")
+	codeKeptDeny       = diag.Define("WP614", "Deny is kept")
+	codeCase           = diag.Define("WP615", "Names differ only in case")
+	codeHidesProtocol  = diag.Define("WP616", "Service defaults hide the global protocol")
+	codeUnfinished     = diag.Define("WP617", "Entries nearby may be half changed")
+)

@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"github.com/waypost-mesh/waypost/internal/entry"
+	"github.com/waypost-mesh/waypost/internal/ledger"
+	"github.com/waypost-mesh/waypost/internal/selector"
+	"github.com/waypost-mesh/waypost/internal/timeout"
+)
+
+// These methods describe Consul as it is once a plan is carried out.
+
+// Subset returns the definition of one of a service's subsets.
+func (p Plan) Subset(service, name string) selector.Filter {
+	subset := decoded[subsetValue](p.after.state[resolverOf(service)][subsetPath(name)])
+	return selector.Filter{Expression: subset.Filter, OnlyPassing: subset.OnlyPassing}
+}
+
+// Timeouts returns the longest limits that a name's router gives to requests
+// which it sends to no other service.
+func (p Plan) Timeouts(name string) (longest timeout.Set) {
+	for _, r := range decoded[[]route](p.after.state[routerOf(name)][pathRoutes]) {
+		if to := text(entry.Value(r.destination()["Service"])); to == "" || to == name {
+			longest = longest.Longest(r.limits())
+		}
+	}
+	return longest
+}
+
+// ResolverTimeout returns the request limit in a service's resolver.
+func (p Plan) ResolverTimeout(service string) timeout.Limit { return p.after.resolverTimeout(service) }
+
+// Customised returns the real services that had the default discovery chain and
+// no longer do.
+func (p Plan) Customised() []string {
+	var services []string
+	for _, c := range p.Changes {
+		if !selector.IsGenerated(c.Name) && !c.Kind.ClusterWide() && !p.before.customises(c.Name) && p.after.customises(c.Name) {
+			services = append(services, c.Name)
+		}
+	}
+	return sortedSet(services)
+}
+
+func (g graph) customises(service string) bool {
+	for path := range g.state[resolverOf(service)] {
+		if path != ledger.Exists && path.Keys()[0] != "Meta" {
+			return true
+		}
+	}
+	return g.has(routerOf(service)) || g.has(splitterOf(service))
+}
+
+func (g graph) resolverTimeout(service string) timeout.Limit {
+	return readLimit(g.state[resolverOf(service)][entry.PathOf("RequestTimeout")])
+}

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/entry"
+	"github.com/waypost-mesh/waypost/internal/ledger"
+	"github.com/waypost-mesh/waypost/internal/selector"
+)
+
+// owned is a selector with its owner.
+type owned struct {
+	claimant
+	name string
+	selector.Selector
+}
+
+// claimSelector claims subsets in the real service's resolver, and a redirect
+// to the first of them from the virtual name.
+func (d *draft) claimSelector(s owned) {
+	// Another job's redirect is put back after a lift, but never moved, and not
+	// without its subset: that job's run may have been cut off before either.
+	redirect, f := s.claimant, ledger.FieldOf(resolverOf(s.name), pathRedirect)
+	live := d.before.state[f.ID()][f.Path]
+	redirect.follows = s.follows && d.holds(s.owner, f) && (live == entry.Absent || live == s.redirect()) &&
+		(s.Empty() || d.before.state[resolverOf(s.Service)][subsetPath(s.SubsetName())] != entry.Absent)
+	d.claim(redirect, resolverOf(s.name), pathRedirect, s.redirect())
+	if s.Empty() || s.Subset != "" {
+		return
+	}
+
+	by, resolver := s.claimant, resolverOf(s.Service)
+	by.follows = false
+	claimSubset := func(name string, f selector.Filter) {
+		d.claim(by, resolver, subsetPath(name), entry.ValueOf(subsetValue{f.SubsetFilter(), f.OnlyPassing}))
+	}
+	subset := s.SubsetName()
+	claimSubset(subset, s.Filter)
+
+	// A subset that fails over to itself does not fail over. Without that, a
+	// "*" failover, now or added later, would carry traffic out of the selection.
+	failover := failoverValue{target: target{ServiceSubset: subset}}
+	for _, f := range s.Fallback {
+		failover = failoverValue{Targets: append(failover.Targets, target{ServiceSubset: f.FallbackName()})}
+		if f.Subset == "" {
+			claimSubset(f.FallbackName(), f)
+		}
+	}
+	d.claim(by, resolver, failoverPath(subset), entry.ValueOf(failover))
+}
+
+func (s owned) redirect() entry.Value {
+	return entry.ValueOf(target{Service: s.Service, ServiceSubset: s.SubsetName()})
+}
+
+// carrySelectors works out each job's declaration and retained selectors after
+// the plan.
+func (d *draft) carrySelectors() {
+	d.next = make(map[ledger.Owner]ledger.Record, len(d.owners))
+	for _, owner := range d.owners {
+		old := d.old[owner]
+		next := old
+		next.Retained, next.Holds = nil, nil
+		if owner == d.Owner {
+			next = ledger.Record{Owner: owner, Declaration: d.Declaration, Accepted: old.Accepted}
+			if d.Stage == Submitting { // only the command line submits
+				next.Accept()
+			}
+		}
+		for name, s := range selectorsOf(old) {
+			if _, declared := next.Declaration.Selectors[name]; declared {
+				continue
+			}
+			retained := ledger.Retained{Selector: s, ForOthers: old.Retained[name].ForOthers}
+			if owner == d.Owner && (d.InUse == nil || !d.InUse(name)) {
+				retained.ForOthers = true
+			}
+			if retained.ForOthers && d.scope.related[name] && d.keptNames[ownedName{owner, name}] == "" {
+				d.dropped = append(d.dropped, owned{claimant{owner: owner}, name, s})
+				continue
+			}
+			if next.Retained == nil {
+				next.Retained = map[string]ledger.Retained{}
+			}
+			next.Retained[name] = retained
+		}
+		d.next[owner] = next
+
+		all := selectorsOf(next)
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			if s := all[name]; d.scope.related[s.Service] {
+				_, weak := next.Retained[name]
+				follows := d.scope.provided[s.Service] || d.scope.provided[name]
+				d.selectors = append(d.selectors, owned{claimant{owner, diag.Selector(name), follows, weak}, name, s})
+			}
+		}
+	}
+}
