@@ -1,0 +1,155 @@
+// Package survey holds a job up against what is running: which instances its
+// selectors match now, which allocations a submission replaces, and where a
+// call may fare worse than its author expects. It is pure, and its findings are
+// warnings: a backend that is missing now may well come later.
+package survey
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/intent"
+	"github.com/waypost-mesh/waypost/internal/plan"
+	"github.com/waypost-mesh/waypost/internal/selector"
+	"github.com/waypost-mesh/waypost/internal/stock"
+	"github.com/waypost-mesh/waypost/internal/timeout"
+)
+
+var (
+	codeNoMatch       = diag.Define("WP651", "No instance matches")
+	codeHidden        = diag.Define("WP652", "Sidecar hides what the selector asks for")
+	codeTagOverride   = diag.Define("WP653", "Overridden tags never reach the sidecar")
+	codeNoFailover    = diag.Define("WP654", "Fallback cannot take over behind a terminating gateway")
+	codeOtherHop      = diag.Define("WP655", "Another hop cuts the request sooner")
+	codeHatchIgnored  = diag.Define("WP656", "Consul will ignore a caller's escape hatch")
+	codePortRetargets = diag.Define("WP657", "Local port leads somewhere else")
+)
+
+// Survey is a job with the plan for it.
+type Survey struct {
+	Job         *stock.Job
+	Namespace   string
+	Declaration intent.Declaration
+	Plan        plan.Plan
+}
+
+// Target is a service in a datacenter; "" is the agent's own.
+type Target struct{ Service, Datacenter string }
+
+// Catalog has the instances of the targets that could be looked up.
+type Catalog map[Target][]selector.Instance
+
+// use is a name as the job dials it, or declares it without dialling.
+type use struct {
+	name string
+	Target
+	selector.Selection
+	dialled bool
+}
+
+func (s Survey) uses() []use {
+	type key struct{ name, datacenter string }
+	var uses []use
+	seen, named := map[key]bool{}, map[string]bool{}
+	add := func(name, datacenter string, dialled bool) {
+		if seen[key{name, datacenter}] {
+			return
+		}
+		seen[key{name, datacenter}], named[name] = true, true
+		sel, declared := s.Declaration.Selectors[name]
+		if declared || !s.Plan.Timeouts(name).IsZero() {
+			uses = append(uses, use{name, Target{cmp.Or(sel.Service, name), datacenter}, s.resolved(sel), dialled})
+		}
+	}
+	for _, service := range s.Job.Services() {
+		for _, u := range service.Upstreams() {
+			if u.DestinationPeer == "" {
+				add(u.DestinationName, u.Datacenter, true)
+			}
+		}
+		for _, l := range service.Listeners() {
+			for _, to := range l.Services {
+				add(to.Name, "", true)
+			}
+		}
+	}
+	for _, name := range s.Declaration.SelectorNames() {
+		if !named[name] {
+			add(name, "", false)
+		}
+	}
+	return uses
+}
+
+// resolved replaces each filter that names a subset by that subset's definition.
+func (s Survey) resolved(sel selector.Selector) selector.Selection {
+	filters := sel.Filters()
+	for i, f := range filters {
+		if f.Subset != "" {
+			filters[i] = s.Plan.Subset(sel.Service, f.Subset)
+		}
+	}
+	return selector.Selection{Filter: filters[0], Fallback: filters[1:]}
+}
+
+// Lookups returns the targets to look up, each with the expressions that Consul
+// has to evaluate.
+func (s Survey) Lookups() map[Target][]string {
+	lookups := map[Target][]string{}
+	for _, u := range s.uses() {
+		expressions := lookups[u.Target]
+		for _, f := range u.Filters() {
+			if f.Expression != "" && !slices.Contains(expressions, f.Expression) {
+				expressions = append(expressions, f.Expression)
+			}
+		}
+		lookups[u.Target] = expressions
+	}
+	return lookups
+}
+
+// SubjectOf returns a selector of the job that has the expression.
+func (s Survey) SubjectOf(expression string) diag.Subject {
+	for _, u := range s.uses() {
+		if slices.ContainsFunc(u.Filters(), func(f selector.Filter) bool { return f.Expression == expression }) {
+			return diag.Selector(u.name)
+		}
+	}
+	return ""
+}
+
+// prospects returns the instances of a service that the job itself will run.
+// Their node is not known yet.
+func (s Survey) prospects(service string) []selector.Instance {
+	var instances []selector.Instance
+	for g, svc := range s.Job.Services() {
+		if name, _ := s.Job.ServiceName(g, svc, s.Namespace); name != service || svc.Connect == nil || svc.Gateway() != nil {
+			continue
+		}
+		vars := s.Job.Vars(g, s.Namespace)
+		in := selector.Instance{ID: g.Name, Tags: expanded(vars, svc.Tags), Meta: svc.Meta}
+		if sidecar := svc.Sidecar(); sidecar != nil {
+			in.Sidecar = &selector.Sidecar{ServiceTags: in.Tags, ServiceMeta: in.Meta, TagOverride: svc.EnableTagOverride}
+			if len(sidecar.Tags) > 0 {
+				in.Tags = expanded(vars, sidecar.Tags)
+			}
+			if len(sidecar.Meta) > 0 {
+				in.Meta = sidecar.Meta
+			}
+			if sidecar.Proxy != nil {
+				in.Sidecar.Timeouts, in.Sidecar.OwnListener = timeout.Inbound(sidecar.Proxy.Config), timeout.OwnListener(sidecar.Proxy.Config)
+			}
+		}
+		instances = append(instances, in)
+	}
+	return instances
+}
+
+func expanded(vars stock.Vars, texts []string) []string {
+	out := make([]string, len(texts))
+	for i, text := range texts {
+		out[i], _ = vars.Expand(text)
+	}
+	return out
+}
