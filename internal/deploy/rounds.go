@@ -1,0 +1,178 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/waypost-mesh/waypost/internal/fanout"
+	"github.com/waypost-mesh/waypost/internal/ledger"
+	"github.com/waypost-mesh/waypost/internal/ledger/store"
+	"github.com/waypost-mesh/waypost/internal/nomad"
+	"github.com/waypost-mesh/waypost/internal/stock"
+	"github.com/waypost-mesh/waypost/internal/survey"
+)
+
+// Sync checks jobs, and takes the lock only if one of them needs it.
+func (s *Syncer) Sync(ctx context.Context, jobs []nomad.JobRef) ([]Result, error) {
+	results, err := s.Check(ctx, jobs)
+	if err != nil {
+		return nil, err
+	}
+	var due []nomad.JobRef
+	results = slices.DeleteFunc(results, func(r Result) bool {
+		needsLock := r.State == Pending || r.State == Drifted || r.unrecorded()
+		if needsLock {
+			due = append(due, r.JobRef)
+		}
+		return needsLock
+	})
+	if len(due) == 0 {
+		return results, nil
+	}
+	applied, err := s.Apply(ctx, due)
+	results = append(results, applied...)
+	slices.SortFunc(results, func(a, b Result) int { return a.Compare(b.JobRef) })
+	return results, err
+}
+
+// Apply takes the lock, reads the jobs afresh and writes what they need. A run
+// holds that lock until Nomad has its job, so the two never work at cross
+// purposes. One job's trouble is recorded as its result, and holds up no other.
+func (s *Syncer) Apply(ctx context.Context, jobs []nomad.JobRef) ([]Result, error) {
+	lock, records, err := s.lock(ctx, "a sync")
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	s.view.reset(records)
+	if err := s.sight(ctx, jobs); err != nil {
+		return nil, err
+	}
+	if err := s.confirm(ctx); err != nil {
+		clear(s.seen)
+		return nil, err
+	}
+
+	results := map[nomad.JobRef]Result{}
+	for again := jobs; len(again) > 0; {
+		var progress bool
+		for _, batch := range batches(again, s.seen) {
+			done, err := s.rounds(ctx, lock, batch)
+			if err != nil {
+				return nil, err
+			}
+			for _, r := range done {
+				results[r.JobRef], progress = r, progress || r.State == InSync && len(r.Changes) > 0
+			}
+		}
+		// One job's entries may be just what another's were waiting for.
+		again = slices.DeleteFunc(slices.Clone(again), func(job nomad.JobRef) bool { return !progress || results[job].State != Conflict })
+	}
+
+	var troubled []ledger.Record
+	sorted := slices.SortedFunc(maps.Values(results), func(a, b Result) int { return a.Compare(b.JobRef) })
+	for i := range sorted {
+		r := &sorted[i]
+		if r.Record = s.view.Record(r.Record.Owner); r.unrecorded() {
+			r.Record.Trouble = r.trouble()
+			troubled = append(troubled, r.Record)
+		}
+	}
+	s.tidy(sorted)
+	return sorted, lock.Write(troubled)
+}
+
+// rounds goes on until each of the jobs has had its turn.
+func (s *Syncer) rounds(ctx context.Context, lock *store.Lock, waiting []nomad.JobRef) (all []Result, err error) {
+	for len(waiting) > 0 {
+		var done []Result
+		if done, waiting, err = s.round(ctx, lock, waiting); err != nil {
+			return nil, err
+		}
+		all = append(all, done...)
+	}
+	return all, nil
+}
+
+// work is a job's part in a round.
+type work struct {
+	Result
+	*writer
+	shares bool // its names may be those of others that share; see [turf]
+	err    error
+}
+
+// round writes, side by side, those of the jobs whose plans do not get in each
+// other's way.
+func (s *Syncer) round(ctx context.Context, lock *store.Lock, jobs []nomad.JobRef) (done []Result, waiting []nomad.JobRef, err error) {
+	var works []*work
+	taken := newTurf()
+	for _, job := range jobs {
+		var names []string
+		hopes := onlySelects(s.seen[job].Request, s.view.Record(s.owner(job)))
+		r, p := s.assess(ctx, job, func(needed []string) bool { names = needed; return taken.free(needed, hopes) })
+		switch shares := hopes && onlyAdds(p); {
+		case r.State != "" && r.State != Pending && r.State != Drifted:
+			done = append(done, r)
+		case r.State == "" || !taken.take(names, p, shares):
+			waiting = append(waiting, job)
+		default:
+			works = append(works, &work{Result: r, writer: newWriter(s.consul, lock, p), shares: shares})
+		}
+	}
+
+	advance(works, func(w *work) error { return s.checkExpressions(ctx, w.plan) })
+	inDoubt, err := s.addSubsets(lock, works)
+	if err != nil {
+		return nil, nil, err
+	}
+	advance(works, func(w *work) error { return w.carryOut(ctx, nil) })
+	if err := cmp.Or(context.Cause(ctx), context.Cause(lock.Context())); err != nil {
+		return nil, nil, err
+	}
+
+	for _, w := range works {
+		if w.err != nil {
+			done, inDoubt = append(done, w.with(Failed, Findings(w.err))), true
+			continue
+		}
+		w.update(&s.view.World)
+		done = append(done, w.with(InSync, w.Reasons))
+	}
+	if inDoubt {
+		records, err := s.store.Read(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		s.view.reset(records)
+	}
+	return done, waiting, nil
+}
+
+// advance takes a step with each of the works that has not failed.
+func advance(works []*work, step func(*work) error) {
+	var group errgroup.Group
+	group.SetLimit(fanout.Width)
+	for _, w := range works {
+		if w.err == nil {
+			group.Go(func() error { w.err = step(w); return nil })
+		}
+	}
+	_ = group.Wait() // each job has its own error
+}
+
+// checkExpressions has Consul evaluate the filters that a plan is about to store.
+func (s *Syncer) checkExpressions(ctx context.Context, p planned) error {
+	surveyed := survey.Survey{Job: new(stock.Job), Declaration: p.request.Declaration, Plan: p.Plan}
+	for _, expressions := range surveyed.Lookups() {
+		if len(expressions) > 0 {
+			_, _, err := s.survey(ctx, surveyed)
+			return err
+		}
+	}
+	return nil
+}
