@@ -1,0 +1,46 @@
+package controller
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/waypost-mesh/waypost/internal/deploy"
+)
+
+type metrics struct {
+	registry *prometheus.Registry
+	active   prometheus.Gauge
+	jobs     *prometheus.GaugeVec
+	changes  *prometheus.CounterVec
+	passes   prometheus.Histogram
+}
+
+func newMetrics() *metrics {
+	const prefix = "waypost_controller_"
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(registry)
+	return &metrics{
+		registry: registry,
+		active:   auto.NewGauge(prometheus.GaugeOpts{Name: prefix + "active", Help: "1 on the replica that is active, 0 on those that stand by."}),
+		jobs:     auto.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "jobs", Help: "Jobs that declare something, by state."}, []string{"state"}),
+		changes:  auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "entry_changes_total", Help: "Config entries changed, by action."}, []string{"action"}),
+		passes:   auto.NewHistogram(prometheus.HistogramOpts{Name: prefix + "pass_seconds", Help: "Time that a pass over the due jobs takes."}),
+	}
+}
+
+func (m *metrics) setActive(active bool) {
+	m.jobs.Reset() // only the active replica knows
+	if active {
+		m.active.Set(1)
+	} else {
+		m.active.Set(0)
+	}
+}
+
+func (m *metrics) setJobs(counts map[deploy.State]int) {
+	for _, state := range []deploy.State{deploy.InSync, deploy.Stopping, deploy.Conflict, deploy.Refused, deploy.Failed} {
+		m.jobs.WithLabelValues(string(state)).Set(float64(counts[state]))
+	}
+}

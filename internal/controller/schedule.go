@@ -1,0 +1,176 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waypost-mesh/waypost/internal/deploy"
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/nomad"
+	"github.com/waypost-mesh/waypost/internal/plan"
+)
+
+// Resync is how often all jobs are checked. It bounds how long a change can go
+// unseen that no watch shows, such as the last sidecar that dialled a retained
+// name going away.
+const Resync = 10 * time.Minute
+
+const (
+	firstRetry = time.Second
+	lastRetry  = 5 * time.Minute
+
+	// Submissions go first. So that a steady flow of them starves nothing, each
+	// takes along some riders: jobs that have been due for longer than overdue.
+	overdue = 5 * time.Second
+	riders  = 20
+
+	// A pass has Consul's leader list all entries, however few jobs are due. So
+	// that a busy cluster does not keep it at that, a rest follows.
+	restPerJob = 2 * time.Millisecond
+)
+
+// schedule says when to look at which job. It does no I/O and reads no clock.
+type schedule struct {
+	jobs      map[nomad.JobRef]*tracked
+	resyncAt  time.Time
+	restUntil time.Time // only submissions are acted on before it
+}
+
+type tracked struct {
+	due    time.Time     // zero if only news or a resync calls for a look
+	urgent bool          // it was just submitted, so there is most likely something to write
+	retry  time.Duration // the last pause after trouble
+
+	// From the last result.
+	state   deploy.State
+	reasons diag.List
+	names   []string
+}
+
+func newSchedule() *schedule { return &schedule{jobs: map[nomad.JobRef]*tracked{}} }
+
+// wake makes a job due, and starts to track it if need be. One that is due
+// already keeps its place in line.
+func (s *schedule) wake(job nomad.JobRef, now time.Time) *tracked {
+	t := s.jobs[job]
+	if t == nil {
+		t = &tracked{}
+		s.jobs[job] = t
+	}
+	if t.due.IsZero() || t.due.After(now) {
+		t.due = now
+	}
+	return t
+}
+
+// hear takes in news, and returns the jobs that have changed in Nomad.
+func (s *schedule) hear(n news, now time.Time) (changed []nomad.JobRef) {
+	for job, what := range n.jobs {
+		t := s.jobs[job]
+		switch {
+		case t == nil && !what.declares:
+			continue
+		case what.resubmitted:
+			t = s.wake(job, now)
+			t.urgent, t.retry = true, 0
+		case t == nil || t.state != deploy.Failed:
+			s.wake(job, now)
+		}
+		changed = append(changed, job)
+	}
+	switch {
+	case n.everything || slices.ContainsFunc(slices.Collect(maps.Keys(n.names)), plan.Universal):
+		s.wakeIf(now, func(*tracked) bool { return true })
+	case len(n.names) > 0:
+		s.wakeIf(now, func(t *tracked) bool {
+			return slices.ContainsFunc(t.names, func(name string) bool { return n.names[name] })
+		})
+	}
+	return changed
+}
+
+// wakeIf wakes the chosen jobs. One that has failed waits out its pause, since
+// the undoing of its own writes would wake it at once.
+func (s *schedule) wakeIf(now time.Time, chosen func(*tracked) bool) {
+	for job, t := range s.jobs {
+		if t.state != deploy.Failed && chosen(t) {
+			s.wake(job, now)
+		}
+	}
+}
+
+// next returns the jobs for the next pass, the longest due first, or else how
+// long there are none. urgent says that some were just submitted.
+func (s *schedule) next(now time.Time) (jobs []nomad.JobRef, urgent bool, wait time.Duration) {
+	if !now.Before(s.resyncAt) {
+		s.wakeIf(now, func(*tracked) bool { return true })
+		s.resyncAt = now.Add(Resync)
+	}
+	wait = s.resyncAt.Sub(now)
+	for job, t := range s.jobs {
+		switch {
+		case t.due.IsZero():
+		case t.due.After(now):
+			wait = min(wait, t.due.Sub(now))
+		default:
+			jobs, urgent = append(jobs, job), urgent || t.urgent
+		}
+	}
+	slices.SortFunc(jobs, func(a, b nomad.JobRef) int { return cmp.Or(s.jobs[a].due.Compare(s.jobs[b].due), a.Compare(b)) })
+	if !urgent {
+		if len(jobs) > 0 && now.Before(s.restUntil) {
+			return nil, false, s.restUntil.Sub(now)
+		}
+		return jobs, false, wait
+	}
+
+	var chosen []nomad.JobRef
+	seats := riders
+	for _, job := range jobs {
+		switch t := s.jobs[job]; {
+		case t.urgent:
+			chosen = append(chosen, job)
+		case seats > 0 && now.Sub(t.due) > overdue:
+			chosen, seats = append(chosen, job), seats-1
+		}
+	}
+	return chosen, true, wait
+}
+
+// rest notes the end of a pass. Submissions during a rest do not prolong it.
+func (s *schedule) rest(now time.Time) {
+	if !now.Before(s.restUntil) {
+		s.restUntil = now.Add(time.Duration(len(s.jobs)) * restPerJob)
+	}
+}
+
+// record notes a job's result, and reports whether it is news. That a job is in
+// sync when it is first seen is not.
+func (s *schedule) record(r deploy.Result, now time.Time) (news bool) {
+	t := s.jobs[r.JobRef]
+	news = r.State != cmp.Or(t.state, deploy.InSync) || r.State.Troubled() && !deploy.SameReasons(r.Reasons, t.reasons)
+	pause := min(max(2*t.retry, firstRetry), lastRetry)
+	*t = tracked{state: r.State, names: r.Names}
+	switch {
+	case r.Gone():
+		delete(s.jobs, r.JobRef)
+	case r.State.Troubled():
+		t.due, t.retry, t.reasons = now.Add(pause), pause, r.Reasons
+	case r.Again > 0:
+		t.due = now.Add(r.Again)
+	}
+	return news
+}
+
+// count returns how many jobs are in each state.
+func (s *schedule) count() map[deploy.State]int {
+	counts := map[deploy.State]int{}
+	for _, t := range s.jobs {
+		if t.state != "" {
+			counts[t.state]++
+		}
+	}
+	return counts
+}

@@ -1,0 +1,226 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/waypost-mesh/waypost/internal/deploy"
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/ledger"
+	"github.com/waypost-mesh/waypost/internal/nomad"
+)
+
+// clocked is a schedule with a clock that only the test moves.
+type clocked struct {
+	*schedule
+	t   *testing.T
+	now time.Time
+}
+
+func newClocked(t *testing.T) *clocked {
+	c := &clocked{schedule: newSchedule(), t: t, now: time.Unix(1e9, 0)}
+	c.expect(false) // the first resync
+	return c
+}
+
+func ref(id string) nomad.JobRef { return nomad.JobRef{Namespace: "default", ID: id} }
+
+func (c *clocked) listed(id string, was, is nomad.Listed) []nomad.JobRef {
+	n := newNews()
+	n.noteJob(ref(id), was, is)
+	return c.hear(n, c.now)
+}
+
+func (c *clocked) submit(id string) {
+	c.listed(id, nomad.Listed{}, nomad.Listed{HasMeta: true, Spec: 1})
+}
+
+func (c *clocked) stir(id string) []nomad.JobRef {
+	return c.listed(id, nomad.Listed{HasMeta: true, Spec: 1}, nomad.Listed{HasMeta: true, Spec: 1, Activity: 2})
+}
+
+func (c *clocked) edit(name string) {
+	n := newNews()
+	n.names[name] = true
+	c.hear(n, c.now)
+}
+
+// result is that of a job that has a record, and whose entries have its name.
+func result(id string, state deploy.State, reasons ...string) deploy.Result {
+	r := deploy.Result{JobRef: ref(id), State: state, Names: []string{id}, Record: ledger.Record{Unsettled: []string{id}}}
+	for _, reason := range reasons {
+		r.Reasons.Add(diag.Diagnostic{Severity: diag.Error, Detail: reason})
+	}
+	return r
+}
+
+func (c *clocked) settle(state deploy.State, ids ...string) {
+	for _, id := range ids {
+		c.submit(id)
+		c.record(result(id, state), c.now)
+	}
+}
+
+func (c *clocked) expect(urgent bool, ids ...string) (wait time.Duration) {
+	c.t.Helper()
+	jobs, isUrgent, wait := c.next(c.now)
+	var got []string
+	for _, job := range jobs {
+		got = append(got, job.ID)
+	}
+	if !slices.Equal(got, ids) || isUrgent != urgent {
+		c.t.Fatalf("next pass has %q, urgent %v; want %q, urgent %v", got, isUrgent, ids, urgent)
+	}
+	return wait
+}
+
+func TestOnlyJobsThatConcernWaypostAreRead(t *testing.T) {
+	c := newClocked(t)
+	if changed := c.listed("plain", nomad.Listed{}, nomad.Listed{Spec: 1}); changed != nil {
+		t.Errorf("a job with no declaration counts as changed: %v", changed)
+	}
+	c.expect(false)
+
+	c.settle(deploy.InSync, "web")
+	c.listed("web", nomad.Listed{HasMeta: true, Spec: 1}, nomad.Listed{Spec: 2})
+	c.expect(true, "web") // its old claims have to go
+
+	c.record(deploy.Result{JobRef: ref("web"), State: deploy.InSync}, c.now)
+	c.now = c.now.Add(Resync)
+	c.expect(false)
+}
+
+func TestAnEntryWakesTheJobsThatNameIt(t *testing.T) {
+	for name, want := range map[string][]string{"a": {"a"}, "other": nil, "global": {"a", "b"}, "*": {"a", "b"}} {
+		c := newClocked(t)
+		c.settle(deploy.InSync, "a", "b")
+		c.edit(name)
+		c.expect(false, want...)
+	}
+}
+
+func TestResyncChecksAllJobsInOnePass(t *testing.T) {
+	c := newClocked(t)
+	c.settle(deploy.InSync, "a")
+	c.now = c.now.Add(time.Minute)
+	c.settle(deploy.InSync, "b")
+	c.now = c.now.Add(c.expect(false))
+	c.expect(false, "a", "b")
+}
+
+func TestSubmissionsGoFirstAndStarveNothing(t *testing.T) {
+	c := newClocked(t)
+	var waiting []string
+	for i := range riders + 1 {
+		waiting = append(waiting, fmt.Sprintf("job-%02d", i))
+	}
+	c.settle(deploy.InSync, waiting...)
+	c.edit("global")
+	c.submit("new")
+	c.expect(true, "new")
+
+	c.now = c.now.Add(2 * overdue)
+	c.edit("global") // costs no job its place
+	c.expect(true, append(waiting[:riders:riders], "new")...)
+}
+
+func TestTroubleBacksOffUntilTheJobIsResubmitted(t *testing.T) {
+	c := newClocked(t)
+	c.submit("web")
+	for _, seconds := range []int{1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300} {
+		c.record(result("web", deploy.Failed), c.now)
+		c.resyncAt = c.now.Add(Resync)
+		wait := c.expect(false)
+		if wait != time.Duration(seconds)*time.Second {
+			t.Fatalf("waits %v, want %d s", wait, seconds)
+		}
+		c.now = c.now.Add(wait)
+		c.expect(false, "web")
+	}
+	c.settle(deploy.Failed, "web")
+	if wait := c.expect(false); wait != firstRetry {
+		t.Errorf("waits %v after a new submission, want %v", wait, firstRetry)
+	}
+}
+
+func TestAFailureWaitsOutItsPauseButAConflictDoesNot(t *testing.T) {
+	c := newClocked(t)
+	c.settle(deploy.Failed, "failed")
+	c.settle(deploy.Conflict, "conflict")
+	c.edit("failed")
+	c.edit("conflict")
+	if changed := c.stir("failed"); len(changed) != 1 {
+		t.Error("the retry would use what was read before the job's allocations changed")
+	}
+	c.expect(false, "conflict")
+}
+
+func TestAStoppingJobIsDueWhenItsResultSays(t *testing.T) {
+	c := newClocked(t)
+	c.submit("web")
+	r := result("web", deploy.Stopping)
+	r.Again = time.Minute
+	c.record(r, c.now)
+	if wait := c.expect(false); wait != time.Minute {
+		t.Errorf("waits %v, want a minute", wait)
+	}
+	c.stir("web")
+	c.expect(false, "web")
+}
+
+func TestWhichResultsAreNews(t *testing.T) {
+	c := newClocked(t)
+	c.submit("web")
+	for i, step := range []struct {
+		deploy.Result
+		news bool
+	}{
+		{result("web", deploy.InSync), false},
+		{result("web", deploy.Refused, "one"), true},
+		{result("web", deploy.Refused, "one"), false},
+		{result("web", deploy.Refused, "two"), true},
+		{result("web", deploy.InSync), true},
+	} {
+		if news := c.record(step.Result, c.now); news != step.news {
+			t.Errorf("step %d: news is %v", i, news)
+		}
+		if counts := c.count(); len(counts) != 1 || counts[step.State] != 1 {
+			t.Errorf("step %d: counts are %v", i, counts)
+		}
+	}
+}
+
+func TestOnlyASubmissionCutsACheckShort(t *testing.T) {
+	b := newInbox()
+	b.post(func(n *news) {
+		n.noteJob(ref("plain"), nomad.Listed{}, nomad.Listed{Spec: 1})
+		n.noteJob(ref("web"), nomad.Listed{HasMeta: true, Spec: 1}, nomad.Listed{HasMeta: true, Spec: 1, Activity: 2})
+	})
+	before := b.pressing()
+	b.post(func(n *news) { n.noteJob(ref("web"), nomad.Listed{Spec: 1}, nomad.Listed{HasMeta: true, Spec: 3}) })
+	during := b.pressing()
+	if b.take(); before || !during || b.pressing() {
+		t.Errorf("pressing before a submission: %v, with it: %v, once taken: %v", before, during, b.pressing())
+	}
+}
+
+func TestOnlySubmissionsBreakARest(t *testing.T) {
+	c := newClocked(t)
+	c.settle(deploy.InSync, "api", "db", "web")
+	c.rest(c.now)
+	c.edit("api")
+	if wait := c.expect(false); wait != 3*restPerJob {
+		t.Fatalf("the rest is %v for three jobs, want %v", wait, 3*restPerJob)
+	}
+
+	c.now = c.now.Add(2 * restPerJob)
+	c.submit("web")
+	c.expect(true, "web")
+	c.record(result("web", deploy.InSync), c.now)
+	c.rest(c.now)
+
+	c.now = c.now.Add(restPerJob)
+	c.expect(false, "api")
+}

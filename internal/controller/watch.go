@@ -1,0 +1,89 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/waypost-mesh/waypost/internal/entry"
+	"github.com/waypost-mesh/waypost/internal/intent"
+	"github.com/waypost-mesh/waypost/internal/ledger"
+	"github.com/waypost-mesh/waypost/internal/nomad"
+)
+
+// Each watch is a blocking query, and leaves what it learns in the inbox. A
+// listing has no gaps, as Nomad's event stream has, and sees new namespaces.
+
+// breather spaces out the watches of Consul. Drift is no race, and each answer
+// lists a whole kind, which should not compete with the writes that caused it.
+// A longer list adds to it.
+const breather = 500 * time.Millisecond
+
+func (l *loop) watchJobs(ctx context.Context) {
+	var known map[nomad.JobRef]nomad.Listed
+	var index uint64
+	repeat(ctx, l.health, "Nomad's jobs", func(ctx context.Context) error {
+		listed, next, err := l.Nomad.Jobs(ctx, intent.MetaKey, index)
+		if index = next; err != nil {
+			return err
+		}
+		l.inbox.post(func(n *news) {
+			for job, is := range listed {
+				if was := known[job]; is != was {
+					n.noteJob(job, was, is)
+				}
+			}
+			for job, was := range known {
+				if _, still := listed[job]; !still {
+					n.noteJob(job, was, nomad.Listed{})
+				}
+			}
+		})
+		known = listed
+		// Every allocation's every step wakes this query, and a longer list costs
+		// Nomad's servers more.
+		sleep(ctx, 20*time.Millisecond+time.Duration(len(listed))*50*time.Microsecond)
+		return nil
+	})
+}
+
+func (l *loop) watchLedger(ctx context.Context) {
+	var index uint64
+	repeat(ctx, l.health, "the ledger", func(ctx context.Context) error {
+		next, err := l.Consul.KeysIndex(ctx, ledger.OwnersPrefix, index)
+		if err == nil && next != index {
+			l.inbox.post(func(n *news) { n.ledger = true })
+			sleep(ctx, breather)
+		}
+		index = next
+		return err
+	})
+}
+
+func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
+	var known map[string]uint64
+	var index uint64
+	repeat(ctx, l.health, string(kind)+" entries", func(ctx context.Context) error {
+		listed, next, err := l.Consul.EntryIndexes(ctx, kind, index)
+		if index = next; err != nil {
+			return err
+		}
+		l.inbox.post(func(n *news) {
+			// The watch starts after the pass that first read this kind, and
+			// cannot tell what happened in between.
+			n.everything = n.everything || known == nil
+			for name, is := range listed {
+				if known[name] != is {
+					n.names[name] = true
+				}
+			}
+			for name := range known {
+				if _, still := listed[name]; !still {
+					n.names[name] = true
+				}
+			}
+		})
+		known = listed
+		sleep(ctx, breather+time.Duration(len(listed))*time.Millisecond)
+		return nil
+	})
+}
