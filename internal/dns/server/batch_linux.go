@@ -1,0 +1,127 @@
+package server
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/waypost-mesh/waypost/internal/dns/wire"
+)
+
+// mmsghdr is the kernel's struct of that name.
+type mmsghdr struct {
+	unix.Msghdr
+	size uint32
+}
+
+// batch moves many datagrams with each system call. The batch calls of
+// x/net/ipv4 allocate an address for every datagram; here a reply points at
+// the address that the kernel wrote for its query.
+type batch struct {
+	conn    syscall.RawConn
+	slots   []slot
+	in, out []mmsghdr
+
+	received, queued, sent int
+	errno                  syscall.Errno
+	// recv and send are bound once, because making a method value allocates.
+	recv, send func(fd uintptr) bool
+}
+
+type slot struct {
+	query, reply unix.Iovec
+	client       [unix.SizeofSockaddrInet6]byte
+	buf          [wire.MaxUDP]byte
+}
+
+func newBatch(conn *net.UDPConn, size int) (*batch, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	b := &batch{conn: raw, slots: make([]slot, size), in: make([]mmsghdr, size), out: make([]mmsghdr, size)}
+	b.recv, b.send = b.recvmmsg, b.sendmmsg
+	for i := range b.slots {
+		s := &b.slots[i]
+		s.query.Base = &s.buf[0]
+		s.query.SetLen(len(s.buf))
+		b.in[i].Msghdr = unix.Msghdr{Name: &s.client[0], Namelen: uint32(len(s.client)), Iov: &s.query, Iovlen: 1}
+	}
+	return b, nil
+}
+
+// read waits for datagrams and returns how many there are.
+func (b *batch) read() (int, error) {
+	if err := b.conn.Read(b.recv); err != nil {
+		return 0, err
+	}
+	if b.errno != 0 {
+		return 0, b.errno
+	}
+	return b.received, nil
+}
+
+// packet returns datagram i and its sender.
+func (b *batch) packet(i int) ([]byte, netip.AddrPort) {
+	s := &b.slots[i]
+	addr := netip.AddrFrom4([4]byte(s.client[4:]))
+	if binary.NativeEndian.Uint16(s.client[:]) == unix.AF_INET6 {
+		addr = netip.AddrFrom16([16]byte(s.client[8:]))
+		if scope := binary.NativeEndian.Uint32(s.client[24:]); scope != 0 {
+			addr = addr.WithZone(strconv.Itoa(int(scope)))
+		}
+	}
+	return s.buf[:b.in[i].size], netip.AddrPortFrom(addr, binary.BigEndian.Uint16(s.client[2:]))
+}
+
+// reply queues the reply to datagram i. It must stay unchanged until flush.
+func (b *batch) reply(i int, packet []byte) {
+	s := &b.slots[i]
+	s.reply.Base = &packet[0]
+	s.reply.SetLen(len(packet))
+	b.out[b.queued].Msghdr = unix.Msghdr{Name: &s.client[0], Namelen: b.in[i].Namelen, Iov: &s.reply, Iovlen: 1}
+	b.queued++
+}
+
+// flush sends the queued replies.
+func (b *batch) flush() {
+	if b.queued > 0 {
+		_ = b.conn.Write(b.send) // a closed socket fails the next read too
+	}
+	b.queued, b.sent = 0, 0
+}
+
+func (b *batch) recvmmsg(fd uintptr) bool {
+	b.received, b.errno = mmsg(unix.SYS_RECVMMSG, fd, b.in)
+	return b.errno != unix.EAGAIN
+}
+
+func (b *batch) sendmmsg(fd uintptr) bool {
+	for b.sent < b.queued {
+		n, errno := mmsg(unix.SYS_SENDMMSG, fd, b.out[b.sent:b.queued])
+		switch errno {
+		case 0:
+			b.sent += n
+		case unix.EAGAIN:
+			return false
+		default:
+			b.sent++ // one unreachable client must not cost the others their replies
+		}
+	}
+	return true
+}
+
+// mmsg makes a call that cannot block, so the scheduler need not know of it.
+func mmsg(trap, fd uintptr, msgs []mmsghdr) (int, syscall.Errno) {
+	for {
+		n, _, errno := unix.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&msgs[0])), uintptr(len(msgs)), unix.MSG_DONTWAIT, 0, 0)
+		if errno != unix.EINTR {
+			return int(n), errno
+		}
+	}
+}
