@@ -1,0 +1,174 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	// maxNamed bounds the datacenters that are watched besides the local one.
+	// Each takes four of the 200 connections that Consul grants an address.
+	maxNamed = 6
+	// datacentersFor is how long the list of datacenters is believed to be whole.
+	datacentersFor = 5 * time.Second
+)
+
+// Consul is Consul's catalog, in any datacenter.
+type Consul struct {
+	*shared
+	client      *consul.Client
+	onlyPassing bool
+	local       *view
+
+	named    atomic.Pointer[datacenters]
+	listing  singleflight.Group
+	starting sync.Mutex // held to count the watched datacenters and add one
+}
+
+// datacenters is the outcome of one attempt to list them.
+type datacenters struct {
+	views  map[string]*view // by lower-case name; those of earlier lists if failed
+	at     instant
+	failed bool
+}
+
+// NewConsul starts to watch the local datacenter, until ctx ends. With
+// onlyPassing, an instance with a warning is not healthy.
+func NewConsul(ctx context.Context, config *consul.Config, onlyPassing bool, opts Options) (*Consul, error) {
+	config.Transport.MaxIdleConnsPerHost = maxReads + 4*(1+maxNamed)
+	config.Transport.MaxConnsPerHost = config.Transport.MaxIdleConnsPerHost
+	config.Transport.DisableCompression = true // the agent is on this host
+	client, err := consul.NewClient(config)
+	if err != nil {
+		return nil, fmt.Errorf("setting up the Consul client: %w", err)
+	}
+	opts.Log = opts.Log.With("catalog", "consul")
+	c := &Consul{shared: newShared(ctx, opts), client: client, onlyPassing: onlyPassing}
+	c.named.Store(&datacenters{})
+	c.local = c.newView("")
+	c.local.watched()
+	return c, nil
+}
+
+func (c *Consul) newView(dc string) *view {
+	log := c.Log
+	if dc != "" {
+		log = log.With("datacenter", dc)
+	}
+	// The watches see every change. The refresh covers a read that went to a
+	// server which lagged behind the watch's.
+	return &view{shared: c.shared, source: &consulSource{c, dc, log}, log: log, refresh: time.Minute}
+}
+
+// Peek returns a service from memory, or ErrPending. Names are in lower case,
+// and an empty datacenter is the agent's own.
+func (c *Consul) Peek(dc, name []byte) (*Service, error) {
+	v, err := c.view(dc)
+	if err != nil {
+		return nil, err
+	}
+	return v.peek(name)
+}
+
+// Fetch is like Peek, but waits for Consul instead of returning ErrPending.
+func (c *Consul) Fetch(ctx context.Context, dc, name []byte) (*Service, error) {
+	v, err := c.view(dc)
+	if errors.Is(err, ErrPending) {
+		_, _, _ = c.listing.Do("", func() (any, error) { c.listDatacenters(); return nil, nil })
+		v, err = c.view(dc)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := c.admit(v); err != nil {
+		return nil, err
+	}
+	return v.fetch(ctx, name)
+}
+
+// Status describes the catalog.
+func (c *Consul) Status() Status {
+	views := []*view{c.local}
+	for _, v := range c.named.Load().views {
+		views = append(views, v)
+	}
+	return c.status(views...)
+}
+
+func (c *Consul) view(dc []byte) (*view, error) {
+	if len(dc) == 0 {
+		return c.local, nil
+	}
+	list := c.named.Load()
+	switch v := list.views[string(dc)]; {
+	case v != nil:
+		return v, nil
+	case !c.believes(list):
+		return nil, ErrPending
+	case list.failed:
+		return nil, ErrUnavailable
+	default:
+		return nil, ErrNotFound
+	}
+}
+
+func (c *Consul) believes(list *datacenters) bool {
+	limit := datacentersFor
+	if list.failed {
+		limit = readRetry
+	}
+	return list.at != 0 && c.now()-list.at < int64(limit)
+}
+
+func (c *Consul) listDatacenters() {
+	old := c.named.Load()
+	if c.believes(old) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, readTimeout)
+	defer cancel()
+	var names []string
+	// Catalog.Datacenters takes no context, and so could hang.
+	_, err := c.client.Raw().Query("/v1/catalog/datacenters", &names, new(consul.QueryOptions).WithContext(ctx))
+	if err != nil {
+		c.warnings.note(c.Log, "cannot list the datacenters", "error", err)
+		c.named.Store(&datacenters{views: old.views, at: c.now(), failed: true})
+		return
+	}
+	views := map[string]*view{}
+	for _, name := range names {
+		key := strings.ToLower(name)
+		if views[key] = old.views[key]; views[key] == nil {
+			views[key] = c.newView(name)
+		}
+	}
+	c.named.Store(&datacenters{views: views, at: c.now()})
+}
+
+// admit starts the watches of v if there is room for them.
+func (c *Consul) admit(v *view) error {
+	if v == c.local || v.state.Load() != nil {
+		return nil
+	}
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	watched := 0
+	for _, other := range c.named.Load().views {
+		if other != v && other.state.Load() != nil {
+			watched++
+		}
+	}
+	if watched >= maxNamed {
+		return ErrNotWatched
+	}
+	v.watched()
+	return nil
+}

@@ -1,0 +1,132 @@
+// Package resolver sends each query to the part that can answer it: a zone,
+// Consul's own DNS, or the host's upstream servers. It keeps those parts from
+// holding each other up, and counts the results.
+package resolver
+
+import (
+	"context"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/waypost-mesh/waypost/internal/dns/forward"
+	"github.com/waypost-mesh/waypost/internal/dns/wire"
+	"github.com/waypost-mesh/waypost/internal/dns/zone"
+)
+
+// maxWaiting bounds the queries that wait on one route. More get SERVFAIL.
+const maxWaiting = 1024
+
+// Config names the parts of a Resolver.
+type Config struct {
+	// Consul and Nomad may be nil, which leaves their domains to Upstream.
+	Consul, Nomad *zone.Zone
+	// ConsulDNS takes what the Consul zone delegates.
+	ConsulDNS *forward.Forwarder
+	Upstream  *forward.Forwarder
+	Metrics   prometheus.Registerer
+}
+
+// Resolver is a server.Handler.
+type Resolver struct {
+	zones    []*route
+	upstream *route
+}
+
+// route is the way that one set of names is answered: by the zone if there is
+// one, and by the forwarder where the zone leaves off.
+type route struct {
+	zone      *zone.Zone
+	forwarder *forward.Forwarder
+	waiting   chan struct{}
+	metrics   routeMetrics
+}
+
+// New returns a resolver and registers its metrics.
+func New(c Config) *Resolver {
+	m := newMetrics(c.Metrics)
+	newRoute := func(name string, z *zone.Zone, f *forward.Forwarder) *route {
+		return &route{zone: z, forwarder: f, waiting: make(chan struct{}, maxWaiting), metrics: m.route(name)}
+	}
+	r := &Resolver{upstream: newRoute("upstream", nil, c.Upstream)}
+	if c.Consul != nil {
+		r.zones = append(r.zones, newRoute("consul", c.Consul, c.ConsulDNS))
+	}
+	if c.Nomad != nil {
+		r.zones = append(r.zones, newRoute("nomad", c.Nomad, nil))
+	}
+	return r
+}
+
+// route picks the zone with the longest domain that holds the name.
+func (r *Resolver) route(q *wire.Query) *route {
+	best, fewest := r.upstream, q.Labels()+1
+	for _, rt := range r.zones {
+		if labels, ok := q.Under(rt.zone.Domain); ok && labels < fewest {
+			best, fewest = rt, labels
+		}
+	}
+	return best
+}
+
+// Answer replies from memory, if it can.
+func (r *Resolver) Answer(q *wire.Query, reply *wire.Reply) bool {
+	if q.Rcode != dns.RcodeSuccess {
+		return true
+	}
+	rt := r.route(q)
+	if !rt.answer(q, reply) {
+		return false
+	}
+	rt.metrics.answered(reply.Rcode())
+	return true
+}
+
+func (rt *route) answer(q *wire.Query, reply *wire.Reply) bool {
+	switch {
+	case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
+		reply.SetRcode(dns.RcodeNotImplemented)
+		return true
+	case q.Class != dns.ClassINET:
+		reply.SetRcode(dns.RcodeRefused)
+		return true
+	case rt.zone != nil:
+		if outcome := rt.zone.Answer(q, reply).Outcome; outcome != zone.Delegated {
+			return outcome == zone.Answered
+		}
+	}
+	return rt.forwarder.Answer(q, reply)
+}
+
+// Resolve replies to a query that Answer could not.
+func (r *Resolver) Resolve(ctx context.Context, q *wire.Query, reply *wire.Reply) {
+	rt := r.route(q)
+	select {
+	case rt.waiting <- struct{}{}:
+		timer := prometheus.NewTimer(rt.metrics.wait)
+		r.resolve(ctx, rt, q, reply, maxAliases)
+		timer.ObserveDuration()
+		<-rt.waiting
+	default:
+		rt.metrics.shed.Inc()
+		reply.SetRcode(dns.RcodeServerFailure)
+	}
+	rt.metrics.answered(reply.Rcode())
+}
+
+func (r *Resolver) resolve(ctx context.Context, rt *route, q *wire.Query, reply *wire.Reply, aliases int) {
+	result := zone.Result{Outcome: zone.Delegated}
+	if rt.zone != nil {
+		result = rt.zone.Resolve(ctx, q, reply)
+	}
+	switch result.Outcome {
+	case zone.Delegated:
+		if !rt.forwarder.Answer(q, reply) {
+			rt.forwarder.Resolve(ctx, q, reply)
+		}
+	case zone.Aliased:
+		if err := r.alias(ctx, q, reply, result.Alias, rt.zone.TTL, aliases); err != nil {
+			reply.SetRcode(dns.RcodeServerFailure)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+// Package zone answers the service names under the Consul and Nomad domains
+// from a catalog. It decides what a name means and which records it gets; what
+// it cannot answer it hands back to its caller.
+package zone
+
+import (
+	"context"
+	"errors"
+
+	"github.com/miekg/dns"
+
+	"github.com/waypost-mesh/waypost/internal/dns/catalog"
+	"github.com/waypost-mesh/waypost/internal/dns/wire"
+)
+
+// Catalog finds services by lower-case name. Its errors are those of package
+// catalog.
+type Catalog interface {
+	Peek(dc, name []byte) (*catalog.Service, error)
+	Fetch(ctx context.Context, dc, name []byte) (*catalog.Service, error)
+}
+
+// Outcome says what is left to do for a query.
+type Outcome int
+
+// The outcomes. With any but Answered, the reply is untouched.
+const (
+	Answered Outcome = iota
+	// Pending queries need Resolve.
+	Pending
+	// Delegated queries are for Consul's own DNS.
+	Delegated
+	// Aliased queries are answered by a CNAME and its target's records.
+	Aliased
+)
+
+// Result is an Outcome, with the CNAME's target for Aliased.
+type Result struct {
+	Outcome Outcome
+	Alias   string
+}
+
+// Zone is one domain and the catalog behind it.
+type Zone struct {
+	Domain wire.Domain
+	// TTL is that of all answers, negative ones too, in seconds.
+	TTL uint32
+
+	catalog Catalog
+	grammar func(q *wire.Query, labels int) name
+}
+
+// stackInstances is how many instances an answer can have before building it
+// allocates.
+const stackInstances = 64
+
+// Answer replies from memory to a query for a name in the zone.
+func (z *Zone) Answer(q *wire.Query, r *wire.Reply) Result {
+	return z.answer(q, r, z.catalog.Peek)
+}
+
+// Resolve is like Answer, but waits for the catalog and is never Pending.
+func (z *Zone) Resolve(ctx context.Context, q *wire.Query, r *wire.Reply) Result {
+	return z.answer(q, r, func(dc, name []byte) (*catalog.Service, error) {
+		service, err := z.catalog.Fetch(ctx, dc, name)
+		if errors.Is(err, catalog.ErrPending) {
+			err = catalog.ErrUnavailable
+		}
+		return service, err
+	})
+}
+
+type lookup func(dc, name []byte) (*catalog.Service, error)
+
+func (z *Zone) answer(q *wire.Query, r *wire.Reply, find lookup) Result {
+	labels, _ := q.Under(z.Domain)
+	n := z.grammar(q, labels)
+	switch n.kind {
+	case delegated:
+		return Result{Outcome: Delegated}
+	case missing:
+		z.negative(r, dns.RcodeNameError)
+	case empty:
+		z.negative(r, dns.RcodeSuccess)
+	case address:
+		instance := catalog.Instance{V4: n.addr}
+		if n.addr.Is6() {
+			instance = catalog.Instance{V6: n.addr}
+		}
+		return z.addresses(q, r, []*catalog.Instance{&instance})
+	case service:
+		return z.service(q, r, &n, find)
+	}
+	return Result{}
+}
+
+func (z *Zone) service(q *wire.Query, r *wire.Reply, n *name, find lookup) Result {
+	var stack [stackInstances]*catalog.Instance
+	instances, exists, err := n.usual.instances(stack[:0], q, n.dc, find)
+	// The other order is tried only where the usual one means nothing, so it
+	// changes no answer that Consul would give.
+	if err == nil && !exists && n.serviceFirst.service != nil {
+		instances, _, err = n.serviceFirst.instances(stack[:0], q, n.dc, find)
+	}
+	switch {
+	case errors.Is(err, catalog.ErrPending):
+		return Result{Outcome: Pending}
+	case errors.Is(err, catalog.ErrNotWatched):
+		return Result{Outcome: Delegated}
+	case err != nil:
+		r.SetRcode(dns.RcodeServerFailure) // clients would cache NXDOMAIN as the truth
+	case len(instances) == 0:
+		z.negative(r, dns.RcodeNameError)
+	case q.Type == dns.TypeSRV:
+		z.srv(r, instances)
+	default:
+		return z.addresses(q, r, instances)
+	}
+	return Result{}
+}
+
+// instances appends the healthy instances that s selects, and reports whether
+// it selects any at all. Consul reads the labels before a service as one tag
+// with dots in it. That reading wins if any instance has such a tag.
+func (s selection) instances(dst []*catalog.Instance, q *wire.Query, dc []byte, find lookup) ([]*catalog.Instance, bool, error) {
+	service, err := find(dc, s.service)
+	if errors.Is(err, catalog.ErrNotFound) {
+		return dst, false, nil
+	}
+	if err != nil {
+		return dst, false, err
+	}
+	if s.to-s.from > 1 {
+		if healthy, exists := service.Select(dst, q.Join(s.from, s.to)); exists {
+			return healthy, true, nil
+		}
+	}
+	var stack [8][]byte
+	tags := stack[:0]
+	for i := s.from; i < s.to; i++ {
+		tags = append(tags, q.Label(i))
+	}
+	healthy, exists := service.Select(dst, tags...)
+	return healthy, exists, nil
+}
