@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v3"
+
+	"github.com/waypost-mesh/waypost/internal/compile"
+	"github.com/waypost-mesh/waypost/internal/deploy"
+	"github.com/waypost-mesh/waypost/internal/diag"
+	"github.com/waypost-mesh/waypost/internal/jobspec"
+	"github.com/waypost-mesh/waypost/internal/nomad"
+	"github.com/waypost-mesh/waypost/internal/stock"
+)
+
+// loaded is a compiled job, and the client for where it goes.
+type loaded struct {
+	compile.Result
+	tokens stock.Tokens // taken out of the job
+	nomad  *nomad.Client
+}
+
+// load reads and compiles the command's job file, and shows the warnings.
+func (a *app) load(ctx context.Context, cmd *cli.Command, c *console) (loaded, error) {
+	name, err := oneArgument(cmd, `a job file or "-"`)
+	if err != nil {
+		return loaded{}, err
+	}
+	options := compile.Options{DNS: cmd.Bool("dns"), DNSSearch: cmd.StringSlice("dns-search"), DNSOptions: cmd.StringSlice("dns-option")}
+	if !options.DNS && len(options.DNSSearch)+len(options.DNSOptions) > 0 {
+		return loaded{}, errors.New("-dns-search and -dns-option have no effect without -dns; add that, or set WAYPOST_DNS=1")
+	}
+	client, err := nomadClient(cmd)
+	if err != nil {
+		return loaded{}, err
+	}
+	text, err := jobspec.Read(name, a.stdin)
+	if err != nil {
+		return loaded{}, err
+	}
+	c.source = jobspec.Source{
+		Name: name, Text: text, JSON: cmd.Bool("json"),
+		Vars: cmd.StringSlice("var"), VarFiles: cmd.StringSlice("var-file"), Strict: cmd.Bool("hcl2-strict"),
+	}
+
+	input, found := jobspec.Load(ctx, c.source, jobspec.NewParser(client.Parse))
+	if input.Job == nil {
+		return loaded{}, found.Sorted()
+	}
+	client = client.In(input.Job.Namespace, input.Job.Region)
+	options.Namespace = client.Namespace()
+	result, more := compile.Compile(input, options)
+	if found.HasErrors() {
+		more = slices.DeleteFunc(more, compile.MayEcho)
+	}
+	if found = append(found, more...).Sorted(); found.HasErrors() {
+		return loaded{}, found
+	}
+	c.origins = map[diag.Subject]diag.Pos{diag.WholeJob: input.Positions.Job}
+	for g, pos := range input.Positions.Groups {
+		c.origins[diag.Group(g.Name)] = pos
+	}
+	maps.Copy(c.origins, result.Origins)
+	c.Found(found)
+	return loaded{result, result.Job.TakeTokens(), client}, nil
+}
+
+// submission loads the command's job file for plan or run.
+func (a *app) submission(ctx context.Context, cmd *cli.Command, c *console) (*deploy.Deployer, nomad.Submission, error) {
+	job, err := a.load(ctx, cmd, c)
+	if err != nil {
+		return nil, nomad.Submission{}, err
+	}
+	s := nomad.Submission{Job: job.Job, JSON: job.Job.JSON(), Tokens: job.tokens, PolicyOverride: cmd.Bool("policy-override")}
+
+	// Nomad's UI submits the attached source again, and knows no additions.
+	s.Source = api.JobSubmission{Source: string(stock.Wrap(s.JSON)), Format: "json"}
+	if !job.UsesAdditions && c.source.Plain() {
+		source, err := c.source.Submission()
+		if err != nil {
+			return nil, nomad.Submission{}, err
+		}
+		s.Source = api.JobSubmission{Source: source.Source, Format: source.Format, VariableFlags: source.VariableFlags, Variables: source.Variables}
+	}
+	client, err := consulClient(cmd)
+	return deploy.New(job.nomad, client, c), s, err
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/waypost-mesh/waypost/internal/deploy"
+)
+
+// runUnplaced is the exit code of `nomad job run` for a placement failure.
+const runUnplaced = 2
+
+// outcomeResult is the JSON output of run and stop.
+type outcomeResult struct {
+	deploy.Outcome
+	diagnostics
+}
+
+func (a *app) runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "write a job's entries, submit it and follow its deployment",
+		ArgsUsage: "FILE",
+		Description: `Writes the job's entries to Consul, submits the job to Nomad, follows the
+deployment, and then removes what no allocation needs any more. If Consul or
+Nomad refuses midway, the entries are put back.
+
+Exits 0, 2 if an allocation could not be placed, and 1 on any other error.`,
+		Flags: slices.Concat([]cli.Flag{
+			&cli.BoolFlag{Name: "detach", Usage: "return once Nomad has the job"},
+			&cli.BoolFlag{Name: "output", Usage: "only print the job, as compile does"},
+			&cli.Uint64Flag{Name: "check-index", HideDefault: true, Usage: "run only if the job's modify index is `N`; 0 for a new job"},
+			&cli.IntFlag{Name: "eval-priority", HideDefault: true, Usage: "the evaluation's `PRIORITY`"},
+			&cli.BoolFlag{Name: "preserve-counts", Usage: "keep the groups' current counts"},
+			&cli.BoolFlag{Name: "preserve-resources", Usage: "keep the tasks' current resources"},
+		}, submitFlags(), jobFileFlags(), nomadFlags(), consulFlags(), outputFlags()),
+		Before: outliveReader,
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			if cmd.Bool("output") {
+				return a.compile(ctx, cmd)
+			}
+			c := a.console(cmd, false)
+			deployer, submission, err := a.submission(ctx, cmd, c)
+			if c.fail(err) {
+				return c.finish(c.diagnostics(), 1)
+			}
+			submission.EvalPriority = cmd.Int("eval-priority")
+			submission.PreserveCounts, submission.PreserveResources = cmd.Bool("preserve-counts"), cmd.Bool("preserve-resources")
+			if cmd.IsSet("check-index") {
+				submission.CheckIndex = new(cmd.Uint64("check-index"))
+			}
+			outcome, err := deployer.Run(ctx, submission, deploy.RunOptions{Adopt: cmd.Bool("adopt"), Detach: cmd.Bool("detach")})
+			code := 0
+			if c.fail(err) {
+				code = 1
+			}
+			if len(outcome.Unplaced) > 0 && ctx.Err() == nil {
+				code = runUnplaced
+			}
+			return c.finish(outcomeResult{outcome, c.diagnostics()}, code)
+		},
+	}
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/waypost-mesh/waypost/internal/deploy"
+	"github.com/waypost-mesh/waypost/internal/policy"
+)
+
+func (a *app) syncCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "sync",
+		Usage:     "make one pass of the controller",
+		ArgsUsage: "[JOB]",
+		Description: `Brings Consul in step with one job, or with the jobs of all namespaces unless
+one is given. A stopped job's entries go as soon as its allocations have; there
+is no grace period.
+
+Exits 0, 2 if some job is in conflict, refused or failed, and 1 on an error.`,
+		Flags: slices.Concat([]cli.Flag{
+			policyFlag(),
+			&cli.BoolFlag{Name: "adopt", Usage: "take over fields and names that are someone else's; needs a JOB"},
+			jsonFlag(),
+		}, nomadFlags(), consulFlags(), outputFlags()),
+		Before: outliveReader,
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			c := a.console(cmd, cmd.Bool("json"))
+			results, err := syncJobs(ctx, cmd, c)
+			if c.fail(err) {
+				return c.finish(c.diagnostics(), 1)
+			}
+			if !c.json {
+				c.out.Results(results, namespaces(cmd))
+			}
+			return c.finish(struct {
+				Jobs []deploy.Result `json:"jobs"`
+				diagnostics
+			}{results, c.diagnostics()}, exitFor(results))
+		},
+	}
+}
+
+func syncJobs(ctx context.Context, cmd *cli.Command, c *console) ([]deploy.Result, error) {
+	if cmd.Bool("adopt") && !cmd.Args().Present() {
+		return nil, errors.New("-adopt takes over whatever a job asks for, so it works on one job at a time; name the job")
+	}
+	rules, policyErr := readPolicy(cmd)
+	nomadAPI, consulAPI, id, scopeErr := scope(cmd)
+	if err := errors.Join(policyErr, scopeErr); err != nil {
+		return nil, err
+	}
+	syncer := deploy.New(nomadAPI, consulAPI, c).Syncer(deploy.SyncOptions{Admit: rules.Admit, Adopt: cmd.Bool("adopt")})
+	jobs, err := syncer.Jobs(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return syncer.Sync(ctx, jobs)
+}
+
+func exitFor(results []deploy.Result) int {
+	if slices.ContainsFunc(results, func(r deploy.Result) bool { return r.State.Troubled() }) {
+		return foundTrouble
+	}
+	return 0
+}
+
+func policyFlag() cli.Flag {
+	return &cli.StringFlag{Name: "policy", Usage: "what each namespace may declare, as an HCL `FILE`"}
+}
+
+// readPolicy returns the command's policy, or nil for the default.
+func readPolicy(cmd *cli.Command) (*policy.Policy, error) {
+	if !cmd.IsSet("policy") {
+		return nil, nil
+	}
+	text, err := os.ReadFile(cmd.String("policy"))
+	if err != nil {
+		return nil, fmt.Errorf("reading the -policy file: %w", err)
+	}
+	rules, found := policy.Parse(cmd.String("policy"), text)
+	return rules, found.Err()
+}

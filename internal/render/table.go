@@ -1,0 +1,80 @@
+package render
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/waypost-mesh/waypost/internal/diag"
+)
+
+// table is rows in columns, with free lines between them. Unlike a tabwriter,
+// it is not misled by colours, or by a tab in someone's tag.
+type table []row
+
+type row struct {
+	cells []cell
+	note  string // already painted
+}
+
+type cell struct {
+	style style
+	text  string
+}
+
+func (t *table) add(cells ...cell) { *t = append(*t, row{cells: cells}) }
+func (t *table) note(line string)  { *t = append(*t, row{note: line}) }
+
+func (p Printer) table(indent string, t table) {
+	const widest = 56 // one long name is not to push every row off the screen
+	width := func(c cell) int { return utf8.RuneCountInString(p.paint(plain, c.text)) }
+	widths := map[int]int{}
+	for _, r := range t {
+		for i, c := range r.cells {
+			if width(c) <= widest {
+				widths[i] = max(widths[i], width(c))
+			}
+		}
+	}
+	for _, r := range t {
+		if r.cells == nil {
+			p.line(r.note)
+			continue
+		}
+		parts := []string{indent}
+		for i, c := range r.cells {
+			parts = append(parts, p.paint(c.style, c.text), strings.Repeat(" ", max(0, widths[i]-width(c))+2))
+		}
+		p.line(parts...)
+	}
+}
+
+// finding returns a diagnostic as one painted line, for those that are part of a result.
+func (p Printer) finding(indent string, d diag.Diagnostic) string {
+	colour := map[diag.Severity]style{diag.Error: red, diag.Warning: yellow, diag.Note: cyan}[d.Severity]
+	return indent + strings.TrimLeft(p.paint(colour, d.ID)+" ", " ") + p.paint(plain, d.Detail)
+}
+
+func (p Printer) findings(indent string, found diag.List) {
+	for _, d := range found[:p.limit(len(found))] {
+		p.line(p.finding(indent, d))
+	}
+	if rest := len(found) - p.limit(len(found)); rest > 0 {
+		p.linef(faint, "%s... and %d more (-verbose lists them)", indent, rest)
+	}
+}
+
+// limit returns how many of n like items to show.
+func (p Printer) limit(n int) int {
+	if p.Verbose {
+		return n
+	}
+	return min(n, many)
+}
+
+// join is [diag.Join], which leaves nothing out if the printer is verbose.
+func (p Printer) join(items []string) string {
+	if p.Verbose {
+		return strings.Join(items, ", ")
+	}
+	return diag.Join(items)
+}
