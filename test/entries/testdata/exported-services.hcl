@@ -1,0 +1,3 @@
+Kind     = "exported-services"
+Name     = "default"
+Services = [{ Name = "ledger", Consumers = [{ Peer = "east" }, { peer_name = "west" }] }]

@@ -1,0 +1,194 @@
+package ownership
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/waypost-mesh/waypost/test/jobs"
+	"github.com/waypost-mesh/waypost/test/stack"
+)
+
+// The corpus is other people's files, kept outside the repository.
+func TestCorpusFilesMatchConsulConfigWrite(t *testing.T) {
+	dir := filepath.Join(stack.Root(), "..", "shared", "corpus", "entries")
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("no corpus of entry files at %s", dir)
+	}
+	paths, err := filepath.Glob(filepath.Join(dir, "*"))
+	w := newWorld(t)
+	w.must(err)
+	for _, path := range paths {
+		w.subtest(filepath.Base(path), func(w *world) {
+			// What the files' routers, splitters and listeners take for granted.
+			ground := func() {
+				w.wipe()
+				if text, _ := os.ReadFile(path); strings.Contains(string(text), "proxy-defaults") {
+					return
+				}
+				w.put(`{"Kind": "proxy-defaults", "Name": "global", "Config": {"protocol": "http"}}`)
+				if !strings.Contains(path, "resolver") {
+					w.put(`{"Kind": "service-resolver", "Name": "backend", "Subsets": {"v1": {}, "v2": {}}}`)
+				}
+			}
+			ground()
+			theirs, want := w.Run(w.t, "consul", "config", "write", path), w.entries()
+			ground()
+			start, spec := w.entries(), job("files", "config_entry_files = "+jobs.List(path))
+			if theirs.Code != 0 { // it is of a kind that came after the test Consul
+				if !strings.Contains(theirs.Stderr, "invalid config entry kind") {
+					w.t.Fatal(theirs)
+				}
+				w.upgrade()
+			}
+			w.run(spec)
+			w.equals(want)
+			w.settled(spec)
+			w.stop("files")
+			w.restored(start)
+		})
+	}
+}
+
+// everyKind has an entry of each kind that Consul 1.14 knows, in write order. A
+// body means the same in a config_entry block and in a file.
+var everyKind = [][3]string{
+	{"proxy-defaults", "global", `Config = { protocol = "http", envoy_stats_tags = ["zone=a"] }` + "\n" + `MeshGateway = { Mode = "local" }`},
+	{"mesh", "mesh", `TLS = { Incoming = { TLSMinVersion = "TLSv1_2" } }`},
+	{"service-defaults", "db", `protocol = "tcp"` + "\n" + `upstream_config = { defaults = { limits = { max_connections = 10 } } }`},
+	{"service-resolver", "api", `DefaultSubset = "v1"` + "\n" + `Subsets = { v1 = { Filter = "v1 in Service.Tags" }, v2 = { OnlyPassing = true } }`},
+	{"service-splitter", "api", `Splits = [{ Weight = 75, ServiceSubset = "v1" }, { Weight = 25, ServiceSubset = "v2" }]`},
+	{"service-router", "api", `routes = [{ match = { http = { path_prefix = "/v2" } }, destination = { service_subset = "v2" } }]`},
+	{"ingress-gateway", "edge", `Listeners = [{ Port = 8080, Protocol = "http", Services = [{ Name = "api" }] }]`},
+	{"terminating-gateway", "exit", `Services = [{ Name = "billing", SNI = "billing.example.com", CAFile = "/etc/ca.pem" }]`},
+	{"service-intentions", "api", `Sources = [{ Name = "edge", Action = "allow" }]`},
+	{"exported-services", "default", `Services = [{ Name = "db", Consumers = [{ Peer = "east" }] }]`},
+}
+
+func TestEveryKindAsBlockAndAsFile(t *testing.T) {
+	w := newWorld(t)
+	var blocks []string
+	files := map[string]string{}
+	for _, e := range everyKind {
+		kind, name, body := e[0], e[1], e[2]
+		blocks = append(blocks, configEntry(kind, name, body))
+		if kind != "mesh" {
+			body += fmt.Sprintf("\nName = %q", name)
+		}
+		files[kind+".entry"] = fmt.Sprintf("Kind = %q\n%s\n", kind, body)
+	}
+	asFiles := w.folder(job("all", `config_entry_files = ["*.entry"]`), files)
+	for _, e := range everyKind {
+		w.MustRun(t, "consul", "config", "write", filepath.Join(filepath.Dir(asFiles), e[0]+".entry"))
+	}
+	want := w.entries()
+	w.wipe()
+
+	for _, path := range []string{jobs.File(t, job("all", blocks...)), asFiles} {
+		w.exits(0, w.waypost("run", "-detach", path))
+		w.equals(want)
+		w.settledFile(path)
+		w.stop("all")
+		w.restored(snapshot{})
+	}
+}
+
+func TestSamplesOfEveryQuirkMatchConsulConfigWrite(t *testing.T) {
+	w := newWorld(t)
+	var paths []string
+	for _, kind := range slices.Backward(kinds) {
+		found, err := filepath.Glob(filepath.Join(stack.Root(), "test", "entries", "testdata", kind+"*"))
+		w.must(err)
+		if kind == "proxy-defaults" {
+			found = found[len(found)-1:] // there can be only one
+		}
+		for _, path := range found {
+			w.MustRun(t, "consul", "config", "write", path)
+		}
+		paths = append(paths, found...)
+	}
+	spec := job("all", "config_entry_files = "+jobs.List(paths...))
+	if got := w.run(spec, "-adopt").order(); len(got) > 0 {
+		t.Errorf("adopting what Consul's own command wrote changed %q", got)
+	}
+	w.settled(spec)
+	w.stop("all")
+	w.run(spec)
+	w.settled(spec)
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const entry = "Kind = \"service-defaults\"\nName = \"api\"\nMeta = {\n  team = \"größe 日本\"\n}\n"
+	spec := job("api", "# Комментарий", `config_entry_files = ["api.txt"]`, named("api-blue", "api", "青"))
+	w := newWorld(t)
+	w.exits(0, w.waypost("run", "-detach", w.folder(spec, map[string]string{"api.txt": entry})))
+	w.has("service-defaults/api Meta.team", "größe 日本")
+
+	saved := func(text string) string {
+		return "\uFEFF" + strings.NewReplacer("\n", "\r\n", "  ", "\t").Replace(strings.TrimSpace(text))
+	}
+	path := w.folder(saved(spec), map[string]string{"api.txt": saved(entry)})
+	w.must(os.Rename(path, path+".bak"))
+	w.settledFile(path + ".bak")
+
+	wide := []byte{0xFF, 0xFE}
+	for _, unit := range utf16.Encode([]rune(entry)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	w.says(w.exits(255, w.waypost("plan", w.folder(spec, map[string]string{"api.txt": string(wide)}))), "WP502", "UTF-16")
+}
+
+func TestMisspeltFieldIsAnErrorAtItsLine(t *testing.T) {
+	w := newWorld(t)
+	const entry = "Kind = \"service-resolver\"\nName = \"api\"\n\nConectTimeout = \"3s\"\n"
+	block := job("api", configEntry("service-resolver", "api", "", `ConectTimeout = "3s"`))
+	for file, test := range map[string]struct{ path, text string }{
+		"api.hcl":       {w.folder(job("api", `config_entry_files = ["api.hcl"]`), map[string]string{"api.hcl": entry}), entry},
+		"job.nomad.hcl": {jobs.File(t, block), block},
+	} {
+		r := w.exits(1, w.waypost("run", "-detach", test.path))
+		before, _, _ := strings.Cut(test.text, "ConectTimeout")
+		at, line := w.says(r, "WP508", "ConnectTimeout").Position, strings.Count(before, "\n")+1
+		if filepath.Base(at.File) != file || at.Line != line || len(r.Writes) > 0 {
+			t.Errorf("want %s line %d and no writes, got %v and %v", file, line, at, r.Writes)
+		}
+	}
+}
+
+func TestLimitsAreNamed(t *testing.T) {
+	const head = "Kind = \"proxy-defaults\"\nName = \"global\"\n"
+	huge := "# " + strings.Repeat("x", 16<<20) + "\n"
+	deep := "Config = " + strings.Repeat("{ a = ", 101) + "1" + strings.Repeat(" }", 101)
+	var selectors []string
+	for i := range 10_001 {
+		selectors = append(selectors, fmt.Sprintf(`"s%d": {"service": "api", "tags": ["t"]}`, i))
+	}
+	const fromFile = `config_entry_files = ["entry.hcl"]`
+	w := newWorld(t)
+	for name, test := range map[string]struct{ body, entry, code, limit string }{
+		"large jobspec": {huge, "", "WP102", "16 MiB"},
+		"large entry":   {fromFile, head + huge, "WP102", "16 MiB"},
+		"deep jobspec":  {configEntry("proxy-defaults", "global", deep), "", "WP102", "100"},
+		"deep entry":    {fromFile, head + deep, "WP503", "100"},
+		"selectors":     {"meta {\nwaypost = <<EOF\n{\"selectors\": {" + strings.Join(selectors, ",") + "}}\nEOF\n}", "", "WP407", "10000"},
+		"parentheses":   {"selector \"s\" {\nservice = \"api\"\nfilters { expression = \"(((((a in Service.Tags)))))\" }\n}", "", "WP301", "4"},
+	} {
+		w.subtest(name, func(w *world) {
+			r := w.exits(1, w.waypost("run", "-detach", w.folder(job("api", test.body), map[string]string{"entry.hcl": test.entry})))
+			if w.says(r, test.code, test.limit); len(r.Writes) > 0 {
+				w.t.Errorf("it wrote %v", r.Writes)
+			}
+		})
+	}
+}
+
+func TestPrivateKeyIsRefused(t *testing.T) {
+	w := newWorld(t)
+	w.refuses(job("edge", configEntry("inline-certificate", "shop", `Certificate = "c"`, `PrivateKey = "-----BEGIN PRIVATE KEY-----"`)), "WP513", "file-system-certificate")
+}

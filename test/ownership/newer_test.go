@@ -1,0 +1,162 @@
+package ownership
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	consul "github.com/hashicorp/consul/api"
+)
+
+// newerConsul stands in for the parts of a later Consul that the test one lacks.
+// It keeps the entries of some kinds itself and reports a later version; all
+// else goes to the real agent. It is built from the types of Consul's client
+// and from its API reference, and has never been compared with a real server.
+type newerConsul struct {
+	kinds []string
+
+	mu      sync.Mutex
+	index   uint64
+	entries snapshot
+}
+
+// gatewayKinds came with Consul 1.15 and later.
+var gatewayKinds = []string{consul.APIGateway, consul.HTTPRoute, consul.TCPRoute, consul.FileSystemCertificate, consul.JWTProvider}
+
+// upgrade puts a stand-in for the gateway kinds, and for more, into the proxy.
+func (w *world) upgrade(more ...string) *newerConsul {
+	w.proxy.newer = &newerConsul{kinds: slices.Concat(gatewayKinds, more), entries: snapshot{}}
+	return w.proxy.newer
+}
+
+// serve reports whether the request was the stand-in's to answer.
+func (n *newerConsul) serve(rw http.ResponseWriter, r *http.Request) bool {
+	reply := func(value any) bool {
+		_, _ = rw.Write(encode(value)) // the caller notices
+		return true
+	}
+	if r.URL.Path == "/v1/agent/self" {
+		return reply(document{"Config": document{"Datacenter": "dc1", "Version": "1.21.0"}})
+	}
+	id, isEntry := strings.CutPrefix(r.URL.Path, "/v1/config/")
+	var doc document
+	if r.URL.Path == "/v1/config" {
+		body, _ := io.ReadAll(r.Body) // it is in memory
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		isEntry = json.Unmarshal(body, &doc) == nil
+		id = doc.id()
+	}
+	kind, name, _ := strings.Cut(id, "/")
+	if !isEntry || !slices.Contains(n.kinds, kind) {
+		return false
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	index, _ := n.entries[id]["ModifyIndex"].(uint64)
+	switch {
+	case r.Method == http.MethodGet && name == "":
+		docs := slices.AppendSeq([]document{}, maps.Values(n.entries))
+		return reply(slices.DeleteFunc(docs, func(d document) bool { return d["Kind"] != kind }))
+	case r.Method == http.MethodGet && index == 0:
+		http.Error(rw, "Config entry not found", http.StatusNotFound)
+		return true
+	case r.Method == http.MethodGet:
+		return reply(n.entries[id])
+	case r.URL.Query().Get("cas") != strconv.FormatUint(index, 10):
+		return reply(false)
+	case r.Method == http.MethodDelete:
+		delete(n.entries, id)
+		return reply(true)
+	}
+	stored, err := asStored(doc)
+	if err != nil {
+		http.Error(rw, "Request decoding failed: "+err.Error(), http.StatusBadRequest)
+		return true
+	}
+	n.store(stored)
+	return reply(true)
+}
+
+// asStored passes an entry of a gateway kind through its type, which refuses
+// unknown keys and spells out zero values, and fills in the documented defaults.
+// Other kinds are stored as they come.
+func asStored(doc document) (document, error) {
+	kind := fmt.Sprint(doc["Kind"])
+	if !slices.Contains(gatewayKinds, kind) {
+		return doc, nil
+	}
+	if doc["Status"] != nil {
+		return nil, fmt.Errorf("%s was sent with the Status that its controller keeps", doc.id())
+	}
+	typed, err := consul.MakeConfigEntry(kind, "")
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(encode(doc)))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(typed); err != nil {
+		return nil, err
+	}
+	var parents []consul.ResourceReference
+	switch e := typed.(type) {
+	case *consul.TCPRouteConfigEntry:
+		parents = e.Parents
+	case *consul.HTTPRouteConfigEntry:
+		parents = e.Parents
+		for _, rule := range e.Rules {
+			for i := range rule.Services {
+				rule.Services[i].Weight = max(1, rule.Services[i].Weight)
+			}
+		}
+	}
+	for i := range parents {
+		if parents[i].Kind == "" {
+			parents[i].Kind = consul.APIGateway
+		}
+	}
+	var stored document
+	err = json.Unmarshal(encode(typed), &stored)
+	return stored, err
+}
+
+// store also does what the gateway controller would: it gives a new Status.
+func (n *newerConsul) store(doc document) {
+	n.index++
+	doc["ModifyIndex"], doc["Hash"] = n.index, n.index
+	if _, has := doc["Status"]; has {
+		doc["Status"] = consul.ConfigEntryStatus{Conditions: []consul.Condition{
+			{Type: "Accepted", Status: "True", Reason: "Accepted", Message: fmt.Sprint("checked at index ", n.index)},
+		}}
+	}
+	n.entries[doc.id()] = doc
+}
+
+// put writes an entry as another client would.
+func (n *newerConsul) put(doc document) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.store(doc)
+}
+
+// snapshot returns a copy of the entries, without the indexes.
+func (n *newerConsul) snapshot() snapshot {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var all snapshot
+	if err := json.Unmarshal(encode(n.entries), &all); err != nil {
+		panic(err) // it has just been encoded
+	}
+	for _, doc := range all {
+		delete(doc, "ModifyIndex")
+		delete(doc, "Hash")
+	}
+	return all
+}
