@@ -1,0 +1,129 @@
+// Command deploy times the first deployment of a job with 160 HTTP selectors
+// beside three other ways to write the same entries, on a sealed host with a
+// disk-backed Consul. It exits 1 if Waypost misses a target.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/waypost-mesh/waypost/test/stack"
+)
+
+const (
+	selectors = 160
+	scaled    = 10 * selectors
+
+	// The contenders take turns, so that a busy spell does not fall on just one.
+	rounds = 5
+)
+
+// samples are the times that one thing took.
+type samples []time.Duration
+
+func (s samples) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2].Seconds() }
+
+type results struct {
+	entries             int
+	waypost, phase      samples
+	large, largePhase   samples
+	bare, tofu, command samples
+	memory              float64 // peak resident MB of the large job
+}
+
+func main() {
+	stack.Seal(stack.Waypost)
+	if err := run(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "deploy benchmark:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	busy := stack.LoadAverage()
+	c, err := stack.Start(ctx, stack.Options{Engines: stack.NomadServer, DurableConsul: true})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Stop()) }()
+	r, err := measure(ctx, newBench(c))
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%d selectors, %d entries; %d cores, shared with Consul and Nomad; load average at the start %s\n\n",
+		selectors, r.entries, runtime.NumCPU(), busy)
+	r.report()
+	return r.judge()
+}
+
+func measure(ctx context.Context, b bench) (r results, err error) {
+	// An untimed run warms the caches, and shows the others what to write.
+	warm, err := b.waypost(ctx, selectors)
+	if err != nil {
+		return r, err
+	}
+	r.entries = warm.entries.count()
+	peer := func(into *samples, write writer) error {
+		took, err := b.peer(ctx, write, warm.entries)
+		*into = append(*into, took)
+		return err
+	}
+
+	for round := range rounds {
+		d, err := b.waypost(ctx, selectors)
+		r.waypost, r.phase = append(r.waypost, d.total), append(r.phase, d.consulPhase)
+		err = errors.Join(err, peer(&r.bare, b.bareWrites))
+		if round%2 == 0 && err == nil { // the slow ones
+			d, err = b.waypost(ctx, scaled)
+			r.large, r.largePhase, r.memory = append(r.large, d.total), append(r.largePhase, d.consulPhase), max(r.memory, d.memory)
+			err = errors.Join(err, peer(&r.tofu, b.openTofu))
+		}
+		if err != nil {
+			return r, err
+		}
+	}
+	err = peer(&r.command, b.configWriteLoop)
+	return r, err
+}
+
+func (r results) report() {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', tabwriter.AlignRight)
+	fmt.Fprint(w, "\truns\tmedian\tfastest\tslowest\t\n")
+	row := func(name string, s samples) {
+		fmt.Fprintf(w, "%s\t%d\t%.3f s\t%.3f s\t%.3f s\t\n", name, len(s), s.median(), slices.Min(s).Seconds(), slices.Max(s).Seconds())
+	}
+	row("consul config write, in a loop", r.command)
+	row("tofu apply", r.tofu)
+	row(fmt.Sprintf("bare API writes, %d at a time", writers), r.bare)
+	row("waypost run -detach", r.waypost)
+	row("its Consul phase", r.phase)
+	row(fmt.Sprintf("with %d selectors", scaled), r.large)
+	row("its Consul phase", r.largePhase)
+	w.Flush()
+	fmt.Print("\nOnly Waypost also parses and submits the job. Its Consul phase is all the time between\n" +
+		"Nomad's dry run and the job's submission: lock, reads, plan, ledger and entries.\n\n")
+}
+
+func (r results) judge() error {
+	var missed []error
+	check := func(what string, got float64, relation string, target float64) {
+		verdict := "met"
+		if relation == "at least" && got < target || relation == "at most" && got > target {
+			verdict = "MISSED"
+			missed = append(missed, fmt.Errorf("missed the target for %s", what))
+		}
+		fmt.Printf("%-38s %7.2f   %-8s %6.2f   %s\n", what, got, relation, target, verdict)
+	}
+	fmt.Printf("%-38s %7.2f\n", "the loop's time over Waypost's", r.command.median()/r.waypost.median())
+	check("OpenTofu's time over Waypost's", r.tofu.median()/r.waypost.median(), "at least", 5)
+	check("Consul phase over bare writes", r.phase.median()/r.bare.median(), "at most", 3)
+	check(fmt.Sprintf("time for %d selectors over %d", scaled, selectors), r.large.median()/r.waypost.median(), "at most", 15)
+	check(fmt.Sprintf("memory for %d selectors, in MB", scaled), r.memory, "at most", 200)
+	return errors.Join(missed...)
+}
