@@ -13,6 +13,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/waypost-mesh/waypost/test/bench/target"
 	"github.com/waypost-mesh/waypost/test/stack"
 )
 
@@ -111,19 +112,11 @@ func (r results) report() {
 }
 
 func (r results) judge() error {
-	var missed []error
-	check := func(what string, got float64, relation string, target float64) {
-		verdict := "met"
-		if relation == "at least" && got < target || relation == "at most" && got > target {
-			verdict = "MISSED"
-			missed = append(missed, fmt.Errorf("missed the target for %s", what))
-		}
-		fmt.Printf("%-38s %7.2f   %-8s %6.2f   %s\n", what, got, relation, target, verdict)
-	}
 	fmt.Printf("%-38s %7.2f\n", "the loop's time over Waypost's", r.command.median()/r.waypost.median())
-	check("OpenTofu's time over Waypost's", r.tofu.median()/r.waypost.median(), "at least", 5)
-	check("Consul phase over bare writes", r.phase.median()/r.bare.median(), "at most", 3)
-	check(fmt.Sprintf("time for %d selectors over %d", scaled, selectors), r.large.median()/r.waypost.median(), "at most", 15)
-	check(fmt.Sprintf("memory for %d selectors, in MB", scaled), r.memory, "at most", 200)
-	return errors.Join(missed...)
+	return target.Judge(
+		target.AtLeast("OpenTofu's time over Waypost's", r.tofu.median()/r.waypost.median(), 5),
+		target.AtMost("Consul phase over bare writes", r.phase.median()/r.bare.median(), 3),
+		target.AtMost(fmt.Sprintf("time for %d selectors over %d", scaled, selectors), r.large.median()/r.waypost.median(), 15),
+		target.AtMost(fmt.Sprintf("memory for %d selectors, in MB", scaled), r.memory, 200),
+	)
 }

@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/waypost-mesh/waypost/test/bench/target"
 	"github.com/waypost-mesh/waypost/test/stack"
 )
 
@@ -65,7 +66,7 @@ func run(ctx context.Context) (err error) {
 	measurements = append(measurements,
 		func(s server, r *result) (err error) { r.paced, err = s.paced(ctx, queries); return err },
 		func(s server, r *result) (err error) { r.changes, err = s.timeChanges(c); return err },
-		func(s server, r *result) (err error) { r.memory, err = s.peakMemory(); return err },
+		func(s server, r *result) (err error) { r.memory, err = s.process.PeakMemory(); return err },
 	)
 	for _, measure := range measurements {
 		for _, s := range servers {
@@ -99,21 +100,13 @@ func report(servers []server, results map[string]*result) {
 
 func judge(results map[string]*result) error {
 	waypost := results["waypost"]
-	var missed []error
-	check := func(what string, got float64, relation string, target float64) {
-		verdict := "met"
-		if relation == "at least" && got < target || relation == "at most" && got > target {
-			verdict = "MISSED"
-			missed = append(missed, fmt.Errorf("missed the target for %s", what))
-		}
-		fmt.Printf("%-32s %7.2f   %-8s %6.2f   %s\n", what, got, relation, target, verdict)
-	}
-	check("queries/s over Consul's", waypost.qps()/results["consul"].qps(), "at least", 4)
-	check("queries/s over CoreDNS's", waypost.qps()/results["coredns"].qps(), "at least", 1.8)
-	check("CPU per query over dnsmasq's", waypost.cpu()/results["dnsmasq"].cpu(), "at most", 1.25)
-	check("slowest health change, in ms", millis(slices.Max(waypost.changes)), "at most", 100)
-	check("memory, in MB", waypost.memory, "at most", 40)
-	return errors.Join(missed...)
+	return target.Judge(
+		target.AtLeast("queries/s over Consul's", waypost.qps()/results["consul"].qps(), 4),
+		target.AtLeast("queries/s over CoreDNS's", waypost.qps()/results["coredns"].qps(), 1.8),
+		target.AtMost("CPU per query over dnsmasq's", waypost.cpu()/results["dnsmasq"].cpu(), 1.25),
+		target.AtMost("slowest health change, in ms", millis(slices.Max(waypost.changes)), 100),
+		target.AtMost("memory, in MB", waypost.memory, 40),
+	)
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }

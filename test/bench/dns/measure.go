@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 	"github.com/miekg/dns"
-	"golang.org/x/sys/unix"
 
 	"github.com/waypost-mesh/waypost/test/stack"
 )
@@ -49,9 +47,9 @@ func (s server) measure(ctx context.Context, queries string, flags ...string) (l
 	if _, err := s.dnsperf(ctx, queries, "-n", "1", "-q", "20"); err != nil {
 		return load{}, err
 	}
-	before, beforeErr := s.cpuTime()
+	before, beforeErr := s.process.CPUTime()
 	out, err := s.dnsperf(ctx, queries, flags...)
-	after, afterErr := s.cpuTime()
+	after, afterErr := s.process.CPUTime()
 	if err := errors.Join(beforeErr, err, afterErr); err != nil {
 		return load{}, err
 	}
@@ -93,26 +91,6 @@ func number(pattern *regexp.Regexp, text string) (float64, error) {
 		return 0, fmt.Errorf("no match for %s in:\n%s", pattern, text[max(0, len(text)-1000):])
 	}
 	return strconv.ParseFloat(match[1], 64)
-}
-
-// cpuTime returns the user and system time of all the server's threads.
-func (s server) cpuTime() (time.Duration, error) {
-	const schedClock = 2
-	clock := int32(^s.process.PID()<<3 | schedClock) // what clock_getcpuclockid(3) returns
-	var ts unix.Timespec
-	err := unix.ClockGettime(clock, &ts)
-	return time.Duration(ts.Nano()), err
-}
-
-var peakResident = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
-
-func (s server) peakMemory() (megabytes float64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.PID()))
-	if err != nil {
-		return 0, err
-	}
-	kib, err := number(peakResident, string(status))
-	return kib * 1024 / 1e6, err
 }
 
 // count returns how many instances of a service the server hands out.
