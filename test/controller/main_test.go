@@ -9,9 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +27,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var must, eventually = stacktest.Must, stacktest.Eventually
+var must, eventually, between = stacktest.Must, stacktest.Eventually, stacktest.Between
 
 // site is a cluster, with ways to submit jobs past Waypost and to look at Consul.
 type site struct{ stacktest.Cluster }
@@ -231,22 +228,6 @@ func (s site) waypost(t *testing.T, env []string, code int, args ...string) stri
 		t.Fatalf("waypost %q: want exit code %d, got %v", args, code, result)
 	}
 	return result.Stdout + result.Stderr
-}
-
-// between returns the URL of a proxy to one of the test's agents. It answers
-// with the status that hook returns, or passes the request on if that is zero.
-func between(t *testing.T, agent string, hook func(*http.Request) int) string {
-	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: agent})
-	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if status := hook(r); status != 0 {
-			http.Error(w, "injected fault", status)
-			return
-		}
-		forward.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	return server.URL
 }
 
 // tokens returns the variables of someone who has just the shipped policies of

@@ -157,7 +157,7 @@ func TestJSONOutput(t *testing.T) {
 	stopped := decode[report](t, c.waypost(t, 0, "stop", "-json", "scripted").Stdout)
 	equal(t, "released", stopped.actions(), []string{"delete service-intentions", "delete service-resolver", "delete service-defaults"})
 
-	failed := decode[report](t, c.with("CONSUL_HTTP_ADDR="+vacantURL(t)).waypost(t, 255, "plan", "-format=json", file).Stdout)
+	failed := decode[report](t, c.with("CONSUL_HTTP_ADDR="+stacktest.VacantURL(t)).waypost(t, 255, "plan", "-format=json", file).Stdout)
 	equal(t, "an error", fmt.Sprint(failed.Diagnostics), "[{error WP701}]")
 }
 
@@ -236,7 +236,7 @@ func TestPlainJobIsRegisteredAsNomadWouldAndNeedsNoConsul(t *testing.T) {
 	c := servers(t)
 	file := jobs.File(t, plainJob)
 	registered := func(command ...string) (*nomad.Job, *nomad.JobSubmission) {
-		noConsul := c.with("CONSUL_HTTP_ADDR="+vacantURL(t), "NOMAD_VAR_env=ote")
+		noConsul := c.with("CONSUL_HTTP_ADDR="+stacktest.VacantURL(t), "NOMAD_VAR_env=ote")
 		noConsul.exits(t, 0, command[0], append(command[1:], "run", "-detach", "-var", "env=prod", file)...)
 		job := c.job(t, "plain")
 		job.SubmitTime, job.CreateIndex, job.ModifyIndex, job.JobModifyIndex = nil, nil, nil, nil
@@ -256,7 +256,7 @@ func TestAgentParsesWhenThereIsNoNomadBinary(t *testing.T) {
 	bare := c.with("PATH=" + t.TempDir())
 	waypost := stack.Binary("waypost")
 	args := []string{"run", "-detach", "-var-file", stacktest.Example("registries/registries.vars.hcl"), stacktest.Example("registries/frontend.nomad.hcl")}
-	says(t, bare.with("NOMAD_ADDR="+vacantURL(t)).exits(t, 1, waypost, args...).Stderr, "no nomad binary on PATH")
+	says(t, bare.with("NOMAD_ADDR="+stacktest.VacantURL(t)).exits(t, 1, waypost, args...).Stderr, "no nomad binary on PATH")
 
 	c.purgeLater(t, "registry-frontend")
 	bare.exits(t, 0, waypost, args...)

@@ -30,7 +30,7 @@ func TestPeerDestinationIsRefused(t *testing.T) {
 
 func TestUnreachableAgents(t *testing.T) {
 	c, writes := servers(t).watched(t)
-	file, nowhere := jobs.File(t, shop("lonely")), vacantURL(t)
+	file, nowhere := jobs.File(t, shop("lonely")), stacktest.VacantURL(t)
 	noConsul, noNomad := []string{"WP701", nowhere, "CONSUL_HTTP_ADDR"}, []string{"WP711", nowhere, "NOMAD_ADDR"}
 	says(t, c.with("CONSUL_HTTP_ADDR="+nowhere).waypost(t, 1, "run", file).Stderr, noConsul...)
 	says(t, c.waypost(t, 1, "run", "-address", nowhere, file).Stderr, noNomad...)

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -28,10 +27,7 @@ func TestDoctor(t *testing.T) {
 		c.says(t, 0, "doctor", "ok Consul agent Version", "ok Nomad agent Version", "ok nomad binary", "ok Ledger", "unused Controller", "unused Node resolver", "No check failed.")
 	})
 	t.Run("agents that do not answer", func(t *testing.T) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		must(t, listener.Close())
-		closed := "http://" + listener.Addr().String()
+		closed := stacktest.VacantURL(t)
 		c.with("CONSUL_HTTP_ADDR="+closed, "NOMAD_ADDR="+closed).says(t, 2, "doctor", "failed Consul agent No answer", "CONSUL_HTTP_ADDR", "failed Nomad agent No answer", "skipped Ledger")
 	})
 	t.Run("D7 its own token lacks a right", func(t *testing.T) {
