@@ -149,29 +149,18 @@ func (a *Alloc) DialContext(ctx context.Context, network, address string) (conn 
 	return conn, err
 }
 
-// HTTPClient returns a client that makes a new connection through
-// [Alloc.DialContext] for each request.
-func (a *Alloc) HTTPClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{DialContext: a.DialContext, DisableKeepAlives: true}}
-}
-
 // EnvoyAdmin returns a page, such as "/config_dump" or "/clusters", from the
 // admin port of the allocation's only sidecar or gateway.
 func (a *Alloc) EnvoyAdmin(ctx context.Context, path string) (string, error) {
-	files, err := filepath.Glob(a.envoyBootstrap("*"))
+	files, err := filepath.Glob(filepath.Join(a.Dir(), "*", "secrets", "envoy_bootstrap.json"))
 	if err != nil {
 		return "", err
 	}
 	if len(files) != 1 {
-		return "", fmt.Errorf("%s has %d Envoys, want one; EnvoyAdminOf can choose", a.Name, len(files))
+		return "", fmt.Errorf("%s has %d Envoys, want one", a.Name, len(files))
 	}
-	return a.EnvoyAdminOf(ctx, filepath.Base(filepath.Dir(filepath.Dir(files[0]))), path)
-}
-
-// EnvoyAdminOf is [Alloc.EnvoyAdmin] for a given task, such as "connect-proxy-api".
-func (a *Alloc) EnvoyAdminOf(ctx context.Context, task, path string) (string, error) {
 	// The port depends on the task's place in its group.
-	data, err := os.ReadFile(a.envoyBootstrap(task))
+	data, err := os.ReadFile(files[0])
 	if err != nil {
 		return "", err
 	}
@@ -186,19 +175,15 @@ func (a *Alloc) EnvoyAdminOf(ctx context.Context, task, path string) (string, er
 		}
 	}
 	if err := json.Unmarshal(data, &bootstrap); err != nil {
-		return "", fmt.Errorf("bootstrap of %s: %w", task, err)
+		return "", fmt.Errorf("%s: %w", files[0], err)
 	}
 	admin := bootstrap.Admin.Address.Socket
 	client := http.DefaultClient
 	if admin.Address == "127.0.0.2" { // Nomad's choice within a network namespace
-		client = a.HTTPClient()
+		client = &http.Client{Transport: &http.Transport{DialContext: a.DialContext, DisableKeepAlives: true}}
 	}
 	body, err := fetch(ctx, client, http.MethodGet, fmt.Sprintf("http://%s:%d%s", admin.Address, admin.Port, path), nil)
 	return string(body), err
-}
-
-func (a *Alloc) envoyBootstrap(task string) string {
-	return filepath.Join(a.Dir(), task, "secrets", "envoy_bootstrap.json")
 }
 
 // InNetns runs fn on a thread in the network namespace at path. Sockets that
