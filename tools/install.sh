@@ -130,9 +130,16 @@ install_system() {
 	install_resolved
 }
 
+# Half of Consul's source is cloud SDKs for auto-join, which never run here, so
+# the compiler need not inline there. The rest is optimised as usual: the
+# benchmarks compare against it.
 build_consul() {
 	say "building Consul from source takes about five minutes, once"
-	CGO_ENABLED=0 quietly go build -C "$root/tools/consul" -ldflags='-s -w' -o "$dir/consul" github.com/hashicorp/consul
+	local sdk flags=(-ldflags='-s -w' -gcflags=all=-dwarf=false)
+	for sdk in k8s.io google.golang.org/api github.com/{aws,Azure,google/gnostic,softlayer,vmware}; do
+		flags+=(-gcflags="$sdk/...=-dwarf=false -l -c=1")
+	done
+	CGO_ENABLED=0 GOGC=400 quietly go build -C "$root/tools/consul" "${flags[@]}" -o "$dir/consul" github.com/hashicorp/consul
 }
 
 install_consul() {
