@@ -21,9 +21,10 @@ lint:
 	CGO_ENABLED=0 .stack/bin/golangci-lint run --allow-serial-runners ./...
 
 # A test binary runs one cluster at a time, so -p 2 allows two at once. Go's
-# cache cannot see the binaries that end-to-end tests run, hence -count=1.
+# cache cannot see the binaries that end-to-end tests run, hence -count=1. Vetting is
+# lint's job, and would analyse every dependency again for the race build.
 test: stack
-	go test -race -count=1 -p 2 -timeout 20m ./...
+	go test -vet=off -race -count=1 -p 2 -timeout 20m ./...
 
 demo: build stack
 	@CGO_ENABLED=0 go run ./test/demo
