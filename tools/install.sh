@@ -132,10 +132,11 @@ install_system() {
 
 # Half of Consul's source is cloud SDKs for auto-join, which never run here, so
 # the compiler need not inline there. The rest is optimised as usual: the
-# benchmarks compare against it.
+# benchmarks compare against it. The standard library gets no flags, so that it
+# is compiled once for Consul and Waypost.
 build_consul() {
-	say "building Consul from source takes about five minutes, once"
-	local sdk flags=(-ldflags='-s -w' -gcflags=all=-dwarf=false)
+	say "building Consul from source takes five to seven minutes, once"
+	local sdk flags=(-ldflags='-s -w' -gcflags=github.com/...=-dwarf=false)
 	for sdk in k8s.io google.golang.org/api github.com/{aws,Azure,google/gnostic,softlayer,vmware}; do
 		flags+=(-gcflags="$sdk/...=-dwarf=false -l -c=1")
 	done
