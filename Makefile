@@ -14,7 +14,10 @@ dist:
 stack:
 	@tools/install.sh system consul nomad oldest-nomad envoy coredns
 
-# Without cgo, so that lint and build share their compiled packages.
+# Without cgo, so that lint and build share their compiled packages. The linter's
+# cache finds results by content but stores them with absolute paths, so checkouts
+# that shared one would be told about each other's files.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.stack/lint-cache
 lint:
 	@tools/install.sh golangci-lint
 	CGO_ENABLED=0 go vet ./...
