@@ -29,7 +29,7 @@ func (d *draft) claimDerived(g graph) {
 
 	defaults := map[string]timeout.Set{}
 	for _, s := range d.selectors {
-		if !same(ledger.FieldOf(resolverOf(s.name), pathRedirect), g.state[resolverOf(s.name)][pathRedirect], s.redirect()) {
+		if !same(ledger.FieldOf(resolverOf(s.name), pathRedirect), g.state[resolverOf(s.name)][pathRedirect], s.redirect) {
 			continue // the name has been taken over, or is in conflict
 		}
 		if d.virtual[s.name] = true; !d.scope.related[s.name] {

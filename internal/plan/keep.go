@@ -40,7 +40,7 @@ func (d *draft) keepNames(users map[string][]tie) {
 		}
 		// After an interrupted run the name may be lifted, or may never have led here.
 		live, key := d.before.state[resolverOf(s.name)][pathRedirect], ownedName{s.owner, s.name}
-		inEffect, lifted := live == s.redirect(), live == entry.Absent
+		inEffect, lifted := live == s.redirect, live == entry.Absent
 		if callers := d.cluster.Callers[s.name]; len(callers) > 0 && (inEffect || lifted) {
 			d.keptNames[key] = "running sidecars of " + diag.Quote(callers) + " dial it"
 		} else if ties := users[s.name]; len(ties) > 0 && (inEffect || lifted && d.Declaration.HasEntry(ties[0].from.ID())) {

@@ -33,6 +33,9 @@ func (d *draft) records(writes bool) (ahead, final []ledger.Record) {
 			}
 		}
 		slices.SortFunc(next.Holds, func(a, b ledger.Hold) int { return a.Compare(b.Field) })
+		if owner != d.Owner && ledger.Equal(next, old) {
+			continue // it only shares a field with the acting job
+		}
 
 		stored := old
 		// A hold that passes between jobs is also gained before it is given up.

@@ -69,15 +69,16 @@ func (p *planner) findScope() scope {
 	for _, name := range reached {
 		s.related[name] = true
 	}
-	var selectors []owned
+	type link struct{ name, service string }
+	var selectors []link
 	for _, r := range p.old {
 		for name, sel := range selectorsOf(r) {
-			selectors = append(selectors, owned{name: name, Selector: sel})
+			selectors = append(selectors, link{name, sel.Service})
 			s.related[name] = s.related[name] || s.provided[sel.Service]
 		}
 	}
 	for _, sel := range selectors {
-		s.related[sel.Service] = s.related[sel.Service] || s.related[sel.name]
+		s.related[sel.service] = s.related[sel.service] || s.related[sel.name]
 	}
 	return s
 }

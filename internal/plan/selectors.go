@@ -15,6 +15,14 @@ type owned struct {
 	claimant
 	name string
 	selector.Selector
+
+	subset   string      // its SubsetName, which takes a hash to work out
+	redirect entry.Value // from the name to that subset
+}
+
+func newOwned(by claimant, name string, s selector.Selector) owned {
+	subset := s.SubsetName()
+	return owned{by, name, s, subset, entry.ValueOf(target{Service: s.Service, ServiceSubset: subset})}
 }
 
 // claimSelector claims subsets in the real service's resolver, and a redirect
@@ -24,9 +32,9 @@ func (d *draft) claimSelector(s owned) {
 	// without its subset: that job's run may have been cut off before either.
 	redirect, f := s.claimant, ledger.FieldOf(resolverOf(s.name), pathRedirect)
 	live := d.before.state[f.ID()][f.Path]
-	redirect.follows = s.follows && d.holds(s.owner, f) && (live == entry.Absent || live == s.redirect()) &&
-		(s.Empty() || d.before.state[resolverOf(s.Service)][subsetPath(s.SubsetName())] != entry.Absent)
-	d.claim(redirect, resolverOf(s.name), pathRedirect, s.redirect())
+	redirect.follows = s.follows && d.holds(s.owner, f) && (live == entry.Absent || live == s.redirect) &&
+		(s.Empty() || d.before.state[resolverOf(s.Service)][subsetPath(s.subset)] != entry.Absent)
+	d.claim(redirect, resolverOf(s.name), pathRedirect, s.redirect)
 	if s.Empty() || s.Subset != "" {
 		return
 	}
@@ -36,23 +44,18 @@ func (d *draft) claimSelector(s owned) {
 	claimSubset := func(name string, f selector.Filter) {
 		d.claim(by, resolver, subsetPath(name), entry.ValueOf(subsetValue{f.SubsetFilter(), f.OnlyPassing}))
 	}
-	subset := s.SubsetName()
-	claimSubset(subset, s.Filter)
+	claimSubset(s.subset, s.Filter)
 
 	// A subset that fails over to itself does not fail over. Without that, a
 	// "*" failover, now or added later, would carry traffic out of the selection.
-	failover := failoverValue{target: target{ServiceSubset: subset}}
+	failover := failoverValue{target: target{ServiceSubset: s.subset}}
 	for _, f := range s.Fallback {
 		failover = failoverValue{Targets: append(failover.Targets, target{ServiceSubset: f.FallbackName()})}
 		if f.Subset == "" {
 			claimSubset(f.FallbackName(), f)
 		}
 	}
-	d.claim(by, resolver, failoverPath(subset), entry.ValueOf(failover))
-}
-
-func (s owned) redirect() entry.Value {
-	return entry.ValueOf(target{Service: s.Service, ServiceSubset: s.SubsetName()})
+	d.claim(by, resolver, failoverPath(s.subset), entry.ValueOf(failover))
 }
 
 // carrySelectors works out each job's declaration and retained selectors after
@@ -78,7 +81,7 @@ func (d *draft) carrySelectors() {
 				retained.ForOthers = true
 			}
 			if retained.ForOthers && d.scope.related[name] && d.keptNames[ownedName{owner, name}] == "" {
-				d.dropped = append(d.dropped, owned{claimant{owner: owner}, name, s})
+				d.dropped = append(d.dropped, newOwned(claimant{owner: owner}, name, s))
 				continue
 			}
 			if next.Retained == nil {
@@ -93,7 +96,7 @@ func (d *draft) carrySelectors() {
 			if s := all[name]; d.scope.related[s.Service] {
 				_, weak := next.Retained[name]
 				follows := d.scope.provided[s.Service] || d.scope.provided[name]
-				d.selectors = append(d.selectors, owned{claimant{owner, diag.Selector(name), follows, weak}, name, s})
+				d.selectors = append(d.selectors, newOwned(claimant{owner, diag.Selector(name), follows, weak}, name, s))
 			}
 		}
 	}

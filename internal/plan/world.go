@@ -87,7 +87,11 @@ func (w *World) SetLedger(records []ledger.Record) {
 	earlier := w.records
 	w.records = make(map[ledger.Owner]ledger.Record, len(records))
 	for _, r := range records {
-		w.SetRecord(r)
+		if was, known := earlier[r.Owner]; known && ledger.Equal(was, r) {
+			w.records[r.Owner] = was // and its names are indexed
+		} else {
+			w.SetRecord(r)
+		}
 	}
 	for owner := range earlier {
 		if _, stays := w.records[owner]; !stays {
