@@ -8,6 +8,7 @@ import (
 	"github.com/waypost-mesh/waypost/internal/deploy"
 	"github.com/waypost-mesh/waypost/internal/diag"
 	"github.com/waypost-mesh/waypost/internal/entry"
+	"github.com/waypost-mesh/waypost/internal/nomad"
 )
 
 // loop is one term as the active controller.
@@ -43,11 +44,11 @@ func (l *loop) step(ctx context.Context) error {
 	}
 	l.ledgerMoved = l.ledgerMoved || news.ledger
 
-	jobs, urgent, wait := l.schedule.next(time.Now())
+	submitted, others, wait := l.schedule.next(time.Now())
 	switch {
-	case l.ledgerMoved && !urgent:
+	case l.ledgerMoved && len(submitted) == 0:
 		return l.hearLedger(ctx)
-	case len(jobs) == 0:
+	case len(submitted)+len(others) == 0:
 		select {
 		case <-ctx.Done():
 		case <-l.inbox.full:
@@ -56,11 +57,8 @@ func (l *loop) step(ctx context.Context) error {
 		return nil
 	}
 
-	pass, start := l.syncer.Sync, time.Now()
-	if urgent {
-		pass = l.syncer.Apply
-	}
-	results, err := pass(ctx, jobs)
+	start := time.Now()
+	results, err := l.pass(ctx, submitted, others)
 	if err != nil {
 		return err // the jobs stay due
 	}
@@ -77,6 +75,15 @@ func (l *loop) step(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// pass takes the lock at once for a submission, which most likely has something
+// to write. Other jobs are checked without it first.
+func (l *loop) pass(ctx context.Context, submitted, others []nomad.JobRef) ([]deploy.Result, error) {
+	if len(submitted) > 0 {
+		return l.syncer.Apply(ctx, submitted, others)
+	}
+	return l.syncer.Sync(ctx, others)
 }
 
 // hearLedger finds the jobs that no listing shows: those that were purged while

@@ -102,8 +102,8 @@ func (s *schedule) wakeIf(now time.Time, chosen func(*tracked) bool) {
 }
 
 // next returns the jobs for the next pass, the longest due first, or else how
-// long there are none. urgent says that some were just submitted.
-func (s *schedule) next(now time.Time) (jobs []nomad.JobRef, urgent bool, wait time.Duration) {
+// long there are none. If any were just submitted, the others are their riders.
+func (s *schedule) next(now time.Time) (submitted, others []nomad.JobRef, wait time.Duration) {
 	if !now.Before(s.resyncAt) {
 		s.wakeIf(now, func(*tracked) bool { return true })
 		s.resyncAt = now.Add(Resync)
@@ -114,29 +114,24 @@ func (s *schedule) next(now time.Time) (jobs []nomad.JobRef, urgent bool, wait t
 		case t.due.IsZero():
 		case t.due.After(now):
 			wait = min(wait, t.due.Sub(now))
-		default:
-			jobs, urgent = append(jobs, job), urgent || t.urgent
-		}
-	}
-	slices.SortFunc(jobs, func(a, b nomad.JobRef) int { return cmp.Or(s.jobs[a].due.Compare(s.jobs[b].due), a.Compare(b)) })
-	if !urgent {
-		if len(jobs) > 0 && now.Before(s.restUntil) {
-			return nil, false, s.restUntil.Sub(now)
-		}
-		return jobs, false, wait
-	}
-
-	var chosen []nomad.JobRef
-	seats := riders
-	for _, job := range jobs {
-		switch t := s.jobs[job]; {
 		case t.urgent:
-			chosen = append(chosen, job)
-		case seats > 0 && now.Sub(t.due) > overdue:
-			chosen, seats = append(chosen, job), seats-1
+			submitted = append(submitted, job)
+		default:
+			others = append(others, job)
 		}
 	}
-	return chosen, true, wait
+	longestDue := func(a, b nomad.JobRef) int { return cmp.Or(s.jobs[a].due.Compare(s.jobs[b].due), a.Compare(b)) }
+	slices.SortFunc(submitted, longestDue)
+	slices.SortFunc(others, longestDue)
+	switch {
+	case len(submitted) > 0:
+		others = slices.DeleteFunc(others, func(job nomad.JobRef) bool { return now.Sub(s.jobs[job].due) <= overdue })
+		return submitted, others[:min(len(others), riders)], wait
+	case len(others) > 0 && now.Before(s.restUntil):
+		return nil, nil, s.restUntil.Sub(now)
+	default:
+		return nil, others, wait
+	}
 }
 
 // rest notes the end of a pass. Submissions during a rest do not prolong it.

@@ -65,9 +65,10 @@ func (c *clocked) settle(state deploy.State, ids ...string) {
 
 func (c *clocked) expect(urgent bool, ids ...string) (wait time.Duration) {
 	c.t.Helper()
-	jobs, isUrgent, wait := c.next(c.now)
+	submitted, others, wait := c.next(c.now)
+	isUrgent := len(submitted) > 0
 	var got []string
-	for _, job := range jobs {
+	for _, job := range slices.Concat(submitted, others) {
 		got = append(got, job.ID)
 	}
 	if !slices.Equal(got, ids) || isUrgent != urgent {
@@ -123,7 +124,7 @@ func TestSubmissionsGoFirstAndStarveNothing(t *testing.T) {
 
 	c.now = c.now.Add(2 * overdue)
 	c.edit("global") // costs no job its place
-	c.expect(true, append(waiting[:riders:riders], "new")...)
+	c.expect(true, append([]string{"new"}, waiting[:riders]...)...)
 }
 
 func TestTroubleBacksOffUntilTheJobIsResubmitted(t *testing.T) {

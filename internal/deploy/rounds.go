@@ -33,7 +33,7 @@ func (s *Syncer) Sync(ctx context.Context, jobs []nomad.JobRef) ([]Result, error
 	if len(due) == 0 {
 		return results, nil
 	}
-	applied, err := s.Apply(ctx, due)
+	applied, err := s.Apply(ctx, due, nil)
 	results = append(results, applied...)
 	slices.SortFunc(results, func(a, b Result) int { return a.Compare(b.JobRef) })
 	return results, err
@@ -42,7 +42,9 @@ func (s *Syncer) Sync(ctx context.Context, jobs []nomad.JobRef) ([]Result, error
 // Apply takes the lock, reads the jobs afresh and writes what they need. A run
 // holds that lock until Nomad has its job, so the two never work at cross
 // purposes. One job's trouble is recorded as its result, and holds up no other.
-func (s *Syncer) Apply(ctx context.Context, jobs []nomad.JobRef) ([]Result, error) {
+// The first jobs are written before the rest are planned.
+func (s *Syncer) Apply(ctx context.Context, first, rest []nomad.JobRef) ([]Result, error) {
+	jobs := slices.Concat(first, rest)
 	lock, records, err := s.lock(ctx, "a sync")
 	if err != nil {
 		return nil, err
@@ -58,9 +60,10 @@ func (s *Syncer) Apply(ctx context.Context, jobs []nomad.JobRef) ([]Result, erro
 	}
 
 	results := map[nomad.JobRef]Result{}
-	for again := jobs; len(again) > 0; {
-		var progress bool
-		for _, batch := range batches(again, s.seen) {
+	queue := slices.Concat(batches(first, s.seen), batches(rest, s.seen))
+	for progress := true; progress; {
+		progress = false
+		for _, batch := range queue {
 			done, err := s.rounds(ctx, lock, batch)
 			if err != nil {
 				return nil, err
@@ -70,7 +73,8 @@ func (s *Syncer) Apply(ctx context.Context, jobs []nomad.JobRef) ([]Result, erro
 			}
 		}
 		// One job's entries may be just what another's were waiting for.
-		again = slices.DeleteFunc(slices.Clone(again), func(job nomad.JobRef) bool { return !progress || results[job].State != Conflict })
+		jobs = slices.DeleteFunc(jobs, func(job nomad.JobRef) bool { return results[job].State != Conflict })
+		queue = batches(jobs, s.seen)
 	}
 
 	var troubled []ledger.Record
