@@ -35,7 +35,6 @@ type Client struct {
 	api       *api.Client
 	namespace string
 	region    string // "" is the agent's own
-	local     bool   // the agent is on this machine
 }
 
 // New returns a client. It makes no request.
@@ -58,19 +57,19 @@ func New(overrides Config) (*Client, error) {
 		api:       client,
 		namespace: cmp.Or(overrides.Namespace, config.Namespace, api.DefaultNamespace),
 		region:    cmp.Or(overrides.Region, config.Region),
-		local:     isLocal(client.Address()),
 	}, nil
 }
 
-// isLocal also holds for a socket, whose address the api package gives as loopback.
-func isLocal(address string) bool {
-	u, err := url.Parse(address)
+// local reports whether the agent is on this machine. The api package gives a
+// socket's address as loopback.
+func (c *Client) local() bool {
+	u, err := url.Parse(c.api.Address())
 	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 // In returns a client for another namespace and region; "" keeps c's.
 func (c *Client) In(namespace, region string) *Client {
-	return &Client{api: c.api, namespace: cmp.Or(namespace, c.namespace), region: cmp.Or(region, c.region), local: c.local}
+	return &Client{api: c.api, namespace: cmp.Or(namespace, c.namespace), region: cmp.Or(region, c.region)}
 }
 
 // Namespace returns the namespace that c is about.
@@ -159,7 +158,7 @@ func (c *Client) watch(ctx context.Context, r request, after uint64, wait time.D
 	limited, cancel := context.WithTimeout(ctx, wait+timeLimit)
 	defer cancel()
 	q := &api.QueryOptions{Namespace: c.namespace, Region: c.region, WaitIndex: after, WaitTime: wait}
-	if !r.bulky || c.local { // the api package adds gzip, but Nomad goes by what comes first
+	if !r.bulky || c.local() { // the api package adds gzip, but Nomad goes by what comes first
 		q.Headers = map[string]string{"Accept-Encoding": "identity"}
 	}
 	meta, err := c.api.Raw().Query(r.path, reply, q.WithContext(limited))
