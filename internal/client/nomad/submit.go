@@ -71,10 +71,14 @@ type Plan struct {
 
 // Plan validates a job on the servers and says what submitting it would do.
 func (c *Client) Plan(ctx context.Context, s Submission) (*Plan, error) {
+	return c.plan(ctx, s, true)
+}
+
+func (c *Client) plan(ctx context.Context, s Submission, diff bool) (*Plan, error) {
 	body := struct {
 		Job                  json.RawMessage
 		Diff, PolicyOverride bool
-	}{s.with(stock.Tokens{VaultToken: s.Tokens.VaultToken}), true, s.PolicyOverride} // the diff would show the Consul token
+	}{s.with(stock.Tokens{VaultToken: s.Tokens.VaultToken}), diff, s.PolicyOverride} // the diff would show the Consul token
 	plan := Plan{launches: s.Job.Launches()}
 	err := c.put(ctx, call{doing: fmt.Sprintf("planning job %q", s.ID()), right: "plan-job or submit-job", path: jobPath(s.ID()) + "/plan"}, body, &plan)
 	if err != nil {
@@ -86,8 +90,10 @@ func (c *Client) Plan(ctx context.Context, s Submission) (*Plan, error) {
 // DryRun is [Client.Plan] for a token that may submit the job, but perhaps not
 // plan it: one with just register-job, or a workload identity before Nomad 2.0.4
 // (hashicorp/nomad#28139). For those the plan has only its JobModifyIndex.
-func (c *Client) DryRun(ctx context.Context, s Submission) (*Plan, error) {
-	plan, err := c.Plan(ctx, s)
+//
+// If no version is registered the plan has no diff, which would only repeat the whole job.
+func (c *Client) DryRun(ctx context.Context, s Submission, registered *stock.Job) (*Plan, error) {
+	plan, err := c.plan(ctx, s, registered != nil)
 	if !Denied(err) && !refusedWith(err, "acl token lookup failed") {
 		return plan, err
 	}

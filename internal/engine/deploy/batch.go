@@ -55,7 +55,7 @@ const followWidth = 32
 // A job is planned as if those before it had been run.
 func (b Batch) Plan(ctx context.Context, adopt bool) []*BatchJob {
 	jobs := b.inOrder()
-	b.prepare(ctx, jobs, adopt, (*nomad.Client).Plan)
+	b.prepare(ctx, jobs, adopt, snapshot.ToRead)
 	b.rehearse(ctx, jobs, func(j *BatchJob) (p plan.Plan, err error) {
 		j.Preview, err = j.deployer.planPrepared(ctx, j.sub)
 		return j.Preview.plan, err
@@ -66,7 +66,7 @@ func (b Batch) Plan(ctx context.Context, adopt bool) []*BatchJob {
 // Check plans the jobs as [Batch.Run] would write them, and fills in the Err of each that it would refuse.
 func (b Batch) Check(ctx context.Context, adopt bool) {
 	jobs := b.inOrder()
-	b.prepare(ctx, jobs, adopt, (*nomad.Client).DryRun)
+	b.prepare(ctx, jobs, adopt, snapshot.ToWrite)
 	b.rehearse(ctx, jobs, func(j *BatchJob) (plan.Plan, error) { return j.deployer.checkRun(ctx, j.sub) })
 }
 
@@ -83,7 +83,7 @@ func (b Batch) Run(ctx context.Context, options RunOptions) {
 			}
 		}
 		if n > 0 && !options.Detach { // what Nomad said of them is older than the last deployments
-			b.prepare(ctx, jobs, options.Adopt, (*nomad.Client).DryRun)
+			b.prepare(ctx, jobs, options.Adopt, snapshot.ToWrite)
 		}
 		jobs = b.begin(ctx, jobs, options)
 		if !options.Detach {
@@ -125,13 +125,11 @@ func (b Batch) obstacle(needs []int) error {
 }
 
 // prepare gives each job its deployer, and has Nomad validate the jobs side by side.
-func (b Batch) prepare(ctx context.Context, jobs []*BatchJob, adopt bool, dryRun func(*nomad.Client, context.Context, nomad.Submission) (*nomad.Plan, error)) {
+func (b Batch) prepare(ctx context.Context, jobs []*BatchJob, adopt bool, access snapshot.Access) {
 	sideBySide(jobs, fanout.Width, func(j *BatchJob) {
 		j.deployer, j.Outcome = New(j.Nomad, b.Consul, j.Observer), Outcome{Entries: []plan.Change{}}
 		j.deployer.SetStrict(b.Strict)
-		j.sub, j.Err = j.deployer.prepare(ctx, j.Submission, adopt, func(ctx context.Context, s nomad.Submission) (*nomad.Plan, error) {
-			return dryRun(j.Nomad, ctx, s)
-		})
+		j.sub, j.Err = j.deployer.prepare(ctx, j.Submission, adopt, access)
 	})
 }
 
@@ -168,7 +166,7 @@ func (d *Deployer) checkRun(ctx context.Context, sub submission) (p plan.Plan, e
 		p, _, err = d.preview(ctx, &sub, map[string]bool{plan.EveryName: true})
 	}
 	if err == nil && !p.Empty() {
-		err = errors.Join(d.requireLedger(ctx, sub.Job), d.reader.CheckRights(ctx, p, snapshot.ToWrite))
+		err = errors.Join(d.requireLedger(ctx, sub.asks.Declaration), d.reader.CheckRights(ctx, p, snapshot.ToWrite))
 	}
 	if err != nil {
 		return p, err

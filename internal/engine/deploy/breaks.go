@@ -12,7 +12,6 @@ import (
 	"github.com/waypost-mesh/waypost/internal/engine/lint"
 	"github.com/waypost-mesh/waypost/internal/engine/plan"
 	"github.com/waypost-mesh/waypost/internal/engine/snapshot"
-	"github.com/waypost-mesh/waypost/internal/mesh/declaration"
 )
 
 // checkCalls shows which working calls a submission would break, and then has -strict judge
@@ -40,7 +39,7 @@ func (d *Deployer) checkCalls(ctx context.Context, sub submission) error {
 // hasInstances reports whether some service runs whose protocol a submission may change.
 // If none does, no call works that the change could interrupt.
 func (d *Deployer) hasInstances(ctx context.Context, sub submission) (bool, error) {
-	declared, _ := declaration.Read(sub.Job) // it has been planned
+	declared := sub.asks.Declaration
 	if sub.registered.ForLint().Spec != nil || len(declared.Entries) > 0 {
 		return true, nil
 	}
@@ -53,7 +52,7 @@ func (d *Deployer) hasInstances(ctx context.Context, sub submission) (bool, erro
 }
 
 func (d *Deployer) brokenBy(ctx context.Context, sub submission) (diag.List, error) {
-	declared, _ := declaration.Read(sub.Job) // what cannot be read is reported with the plan
+	declared := sub.asks.Declaration
 	was, next := sub.registered.ForLint(), lint.Job{Spec: sub.Job, Namespace: d.nomad.Namespace(), Declaration: declared}
 	if lint.SameCalls(was, next) {
 		return nil, nil

@@ -37,7 +37,7 @@ func (p Preview) Pending() bool { return len(p.Entries) > 0 || p.Ledger || !p.No
 // Plan says what [Deployer.Run] would do by the time that the deployment is
 // over, and writes nothing.
 func (d *Deployer) Plan(ctx context.Context, s nomad.Submission, adopt bool) (Preview, error) {
-	sub, err := d.prepare(ctx, s, adopt, d.nomad.Plan)
+	sub, err := d.prepare(ctx, s, adopt, snapshot.ToRead)
 	if err != nil {
 		return Preview{}, err
 	}

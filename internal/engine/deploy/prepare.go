@@ -1,9 +1,11 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/internal/diag"
@@ -21,25 +23,28 @@ type submission struct {
 	routed     []string     // see [Deployer.servicesToRoute]
 	dryRun     *nomad.Plan
 	warnings   diag.List // that have been shown
+
+	// What the job asks of Consul, or why that cannot be read. The plan reports the error.
+	asks    snapshot.Request
+	asksErr error
 }
 
 // prepare has Nomad validate the job, and makes sure that both agents answer,
-// so that one run reports the trouble with either.
-func (d *Deployer) prepare(ctx context.Context, s nomad.Submission, adopt bool, dryRun func(context.Context, nomad.Submission) (*nomad.Plan, error)) (submission, error) {
+// so that one run reports the trouble with either. access tells a plan from a run.
+func (d *Deployer) prepare(ctx context.Context, s nomad.Submission, adopt bool, access snapshot.Access) (submission, error) {
 	if err := d.checkDestination(s); err != nil {
 		return submission{}, err
 	}
-	sub := submission{Submission: s, adopt: adopt}
+	sub := submission{Submission: s, adopt: adopt, registered: d.reader.ReadJob(ctx, d.ref(s.ID()))}
 	var nomadErr, consulErr error
-	sub.dryRun, nomadErr = dryRun(ctx, s)
-	if nomadErr == nil {
-		sub.registered = d.reader.ReadJob(ctx, d.ref(s.ID()))
-		nomadErr = sub.registered.Err
-	}
+	var dryRun sync.WaitGroup
+	dryRun.Go(func() { sub.dryRun, nomadErr = d.dryRun(ctx, s, sub.registered, access) })
+	sub.asks, sub.asksErr = d.reader.Submitting(sub.registered, s.Job)
 	if declaration.Declares(s.Job) {
 		_, consulErr = d.consul.Agent(ctx)
 	}
-	if err := errors.Join(nomadErr, consulErr); err != nil {
+	dryRun.Wait()
+	if err := errors.Join(cmp.Or(nomadErr, sub.registered.Err), consulErr); err != nil {
 		return submission{}, err
 	}
 
@@ -52,6 +57,13 @@ func (d *Deployer) prepare(ctx context.Context, s nomad.Submission, adopt bool, 
 	d.observer.Found(found)
 	sub.warnings = found
 	return sub, nil
+}
+
+func (d *Deployer) dryRun(ctx context.Context, s nomad.Submission, registered snapshot.Job, access snapshot.Access) (*nomad.Plan, error) {
+	if access == snapshot.ToRead {
+		return d.nomad.Plan(ctx, s)
+	}
+	return d.nomad.DryRun(ctx, s, registered.Job)
 }
 
 // checkDestination refuses a job whose entries could not be kept in step with it.
@@ -73,9 +85,9 @@ func (d *Deployer) checkDestination(s nomad.Submission) error {
 
 // request returns what a submission asks of Consul. The region's identity must have been read.
 func (d *Deployer) request(sub submission) (snapshot.Request, error) {
-	req, err := d.reader.Submitting(sub.registered, sub.Job)
-	req.Adopt, req.Provides = sub.adopt, sub.routed
-	return req, err
+	req := sub.asks
+	req.Owner, req.Adopt, req.Provides = d.reader.Owner(d.ref(sub.ID())), sub.adopt, sub.routed
+	return req, sub.asksErr
 }
 
 func nomadWarnings(text string) diag.List {

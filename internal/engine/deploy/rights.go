@@ -8,7 +8,6 @@ import (
 	"github.com/waypost-mesh/waypost/internal/client/consul"
 	"github.com/waypost-mesh/waypost/internal/diag"
 	"github.com/waypost-mesh/waypost/internal/engine/ledger/store"
-	"github.com/waypost-mesh/waypost/internal/job/stock"
 	"github.com/waypost-mesh/waypost/internal/mesh/declaration"
 	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
@@ -16,7 +15,7 @@ import (
 // requireLedger checks that the token can write the ledger. One that cannot gets
 // no plan to tell what else it lacks, so that is judged from the declaration:
 // whoever mends the policy should have to do it only once.
-func (d *Deployer) requireLedger(ctx context.Context, job *stock.Job) error {
+func (d *Deployer) requireLedger(ctx context.Context, declared declaration.Declaration) error {
 	err := d.consul.Require(ctx, store.Rights(true))
 	if _, lacking := errors.AsType[diag.List](err); !lacking {
 		return err
@@ -25,7 +24,6 @@ func (d *Deployer) requireLedger(ctx context.Context, job *stock.Job) error {
 	write := func(kind entry.Kind, name string) {
 		rights = append(rights, consul.ToWrite(entry.ID{Kind: kind, Name: name}))
 	}
-	declared, _ := declaration.Read(job) // what cannot be read is reported with the plan
 	for name, s := range declared.Selectors {
 		prefix, _, _ := strings.Cut(name, "${") // the rest is not known yet
 		write(entry.ServiceResolver, prefix)

@@ -21,7 +21,7 @@ type RunOptions struct {
 // removes what is no longer needed.
 func (d *Deployer) Run(ctx context.Context, s nomad.Submission, options RunOptions) (Outcome, error) {
 	outcome := Outcome{Entries: []plan.Change{}}
-	sub, err := d.prepare(ctx, s, options.Adopt, d.nomad.DryRun)
+	sub, err := d.prepare(ctx, s, options.Adopt, snapshot.ToWrite)
 	if err != nil {
 		return outcome, err
 	}

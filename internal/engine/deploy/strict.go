@@ -8,7 +8,6 @@ import (
 	"github.com/waypost-mesh/waypost/internal/diag"
 	"github.com/waypost-mesh/waypost/internal/engine/lint"
 	"github.com/waypost-mesh/waypost/internal/engine/plan"
-	"github.com/waypost-mesh/waypost/internal/mesh/declaration"
 )
 
 var codeStrict = diag.Define("WP740", "Refused by -strict")
@@ -51,7 +50,7 @@ func isNew(found diag.List, sub submission) diag.List {
 	if was.Empty() {
 		return found
 	}
-	next, _ := declaration.Read(sub.Job) // it has been planned
+	next := sub.asks.Declaration
 	return slices.DeleteFunc(slices.Clone(found), func(d diag.Diagnostic) bool {
 		return d.Code != lint.CodeBreaks && slices.ContainsFunc(was.SelectorNames(), func(name string) bool {
 			return d.Subject == diag.Selector(name) && reflect.DeepEqual(was.Selectors[name], next.Selectors[name])

@@ -43,7 +43,7 @@ func (d *Deployer) writeAndSubmit(ctx context.Context, sub submission, outcome *
 			return written{p.NeedsCleanUp, p.Record.Declaration}, nil
 		}
 	}
-	if err := d.requireLedger(ctx, sub.Job); err != nil {
+	if err := d.requireLedger(ctx, sub.asks.Declaration); err != nil {
 		return written{}, err
 	}
 
