@@ -36,7 +36,9 @@ func newWriter(locked context.Context, client *consul.Client, stored map[entry.I
 // writeAll makes changes side by side. Even after an error, it returns the changes
 // that undo those which took effect, or may have.
 func (w *writer) writeAll(ctx context.Context, changes []plan.Change) (undo []plan.Change, err error) {
-	err = fanout.Each(ctx, changes, func(_ context.Context, c plan.Change) error {
+	// The largest takes longest, and must not be left to run alone at the end.
+	bySize := slices.SortedStableFunc(slices.Values(changes), func(a, b plan.Change) int { return len(b.Edits) - len(a.Edits) })
+	err = fanout.Each(ctx, bySize, func(_ context.Context, c plan.Change) error {
 		back, err := w.write(c)
 		w.mu.Lock()
 		defer w.mu.Unlock()

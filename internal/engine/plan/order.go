@@ -113,14 +113,15 @@ type step struct {
 	rank int
 }
 
-// newStep ranks a change by its kind. Among resolvers, one that leads to another
-// service comes after the rest.
-func newStep(c Change, leads bool) step {
-	s := step{c, 2 * entry.Rank(c.Kind)}
+func newStep(c Change, leads bool) step { return step{c, rankOf(c.Kind, leads)} }
+
+// rankOf goes by kind. Among resolvers, one that leads to another service comes after the rest.
+func rankOf(kind entry.Kind, leads bool) int {
+	rank := 2 * entry.Rank(kind)
 	if leads {
-		s.rank++
+		rank++
 	}
-	return s
+	return rank
 }
 
 // order returns the writes of the first phase, and those of the other two.
@@ -165,6 +166,13 @@ func order(in *input, want desired, lifted state) (first, rest [][]Change) {
 			continue
 		}
 		add(&clears, id, built, final, in.before.leads(id))
+	}
+	// Only its redirect needs a new virtual name's defaults. So they are written while
+	// Consul checks the subsets, which is slow if there are many.
+	for i, s := range builds {
+		if s.Kind == entry.ServiceDefaults && s.Action == Create && want.virtual.has(s.Name) {
+			builds[i].rank = rankOf(entry.ServiceResolver, false)
+		}
 	}
 	return group(lifts, -1), slices.Concat(group(builds, +1), group(clears, -1))
 }

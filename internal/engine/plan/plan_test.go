@@ -42,6 +42,23 @@ func TestSelectorBecomesSubsetAndRedirect(t *testing.T) {
 	s.wantRestored(start)
 }
 
+func TestSubsetsDoNotWaitForTheDefaultsOfNewNames(t *testing.T) {
+	s := newSim(t)
+	p := s.run("web", `{"selectors": {"prod": {"service": "api", "tags": ["prod"]}}, "entries": [`+httpAPI+`]}`)
+	var got [][]string
+	for _, wave := range p.Waves {
+		var ids []string
+		for _, c := range wave {
+			ids = append(ids, c.ID().String())
+		}
+		got = append(got, ids)
+	}
+	want := [][]string{{"service-defaults/api"}, {"service-defaults/prod", "service-resolver/api"}, {"service-resolver/prod"}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("waves (-want +got):\n%s", diff)
+	}
+}
+
 func TestVirtualNameFollowsProxyDefaultsWithNoEntryOfItsOwn(t *testing.T) {
 	s := newSim(t, globalHTTP)
 	s.wantQuiet(s.run("web", selectsProd))
