@@ -185,7 +185,7 @@ func (x *Index) sortCallers(name string) *callers {
 		return nil
 	}
 	if c.service != name {
-		c.otherEntries = slices.Collect(maps.Keys(x.entryNames.under(name)))
+		c.otherEntries = slices.Collect(maps.Keys(x.entryNames().under(name)))
 		return c
 	}
 
@@ -220,7 +220,7 @@ func (x *Index) sortEntries(c *callers, jobs []ledger.Owner) {
 				continue
 			}
 			leads[name] = true
-			for id := range x.entryNames.under(name) {
+			for id := range x.entryNames().under(name) {
 				for _, subset := range x.subsetsNeeded(id, c.service) {
 					c.leading[subset] = append(c.leading[subset], name)
 					c.leading[wholeName] = append(c.leading[wholeName], name)
@@ -228,7 +228,7 @@ func (x *Index) sortEntries(c *callers, jobs []ledger.Owner) {
 			}
 		}
 	}
-	for id := range x.entryNames.under(c.service) {
+	for id := range x.entryNames().under(c.service) {
 		switch {
 		case leads.has(id.Name):
 			continue
@@ -253,9 +253,9 @@ func (x *Index) subsetsNeeded(id entry.ID, service string) (subsets []string) {
 
 // onlyLeadsTo reports whether a virtual name links nothing to a service but its own jobs and entries.
 func (x *Index) onlyLeadsTo(name, service string) bool {
-	for id := range x.entryNames.under(name) {
+	for id := range x.entryNames().under(name) {
 		elsewhere := func(other string) bool { return other != name && other != service }
-		if !entry.SameName(id.Name, name) || slices.ContainsFunc(x.entryNames.names[id], elsewhere) {
+		if !entry.SameName(id.Name, name) || slices.ContainsFunc(x.entryNames().names[id], elsewhere) {
 			return false
 		}
 	}

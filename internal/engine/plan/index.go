@@ -17,8 +17,12 @@ type Index struct {
 	entries map[entry.ID]entry.Entry
 	records map[ledger.Owner]ledger.Record
 
-	entryNames  nameIndex[entry.ID]
 	recordNames nameIndex[ledger.Owner]
+
+	// Both are for [Index.entryNames]. A command's last writes are never looked up, so
+	// entries are indexed only then.
+	indexed   nameIndex[entry.ID]
+	unindexed []entry.ID
 
 	// Worked out when first needed, and forgotten on a change.
 	callers map[string]*callers
@@ -73,22 +77,32 @@ func (x *Index) SetEntries(kind entry.Kind, entries []entry.Entry) {
 
 // SetEntry replaces one entry, or removes it if e is nil.
 func (x *Index) SetEntry(id entry.ID, e *entry.Entry) {
-	x.callers = nil
+	x.callers, x.unindexed = nil, append(x.unindexed, id)
 	if e == nil {
 		delete(x.entries, id)
-		x.entryNames.set(id, nil)
 		return
 	}
 	if x.entries == nil {
 		x.entries = map[entry.ID]entry.Entry{}
 	}
 	x.entries[id] = *e
-	x.entryNames.set(id, NamesInEntry(*e))
+}
+
+func (x *Index) entryNames() *nameIndex[entry.ID] {
+	for _, id := range x.unindexed {
+		var names []string
+		if e, exists := x.entries[id]; exists {
+			names = NamesInEntry(e)
+		}
+		x.indexed.set(id, names)
+	}
+	x.unindexed = nil
+	return &x.indexed
 }
 
 // SetNamed replaces the entry that has an ID in any spelling, or removes it if e is nil.
 func (x *Index) SetNamed(id entry.ID, e *entry.Entry) {
-	for known := range x.entryNames.under(entry.FoldName(id.Name)) {
+	for known := range x.entryNames().under(entry.FoldName(id.Name)) {
 		if known.Same(id) && (e == nil || known != e.ID) {
 			x.SetEntry(known, nil)
 		}
@@ -218,7 +232,7 @@ func (x *Index) Select(req Request, allocations map[string]Allocations) Snapshot
 	}
 	sampler := sync.OnceValue(func() sampler { return x.newSampler(req, allocations) })
 	for i := 0; i < len(names); i++ { // names grows
-		ids, jobs := maps.Keys(x.entryNames.under(names[i])), maps.Keys(x.recordNames.under(names[i]))
+		ids, jobs := maps.Keys(x.entryNames().under(names[i])), maps.Keys(x.recordNames.under(names[i]))
 		if req.Narrow && x.callersOf(names[i]) != nil {
 			if taken, ok := sampler().take(names[i]); ok {
 				snap.samples[names[i]], ids, jobs = taken, slices.Values(taken.otherEntries), slices.Values(taken.otherJobs)
@@ -228,7 +242,7 @@ func (x *Index) Select(req Request, allocations map[string]Allocations) Snapshot
 		for id := range ids {
 			if !entries[id] {
 				entries[id] = true
-				reach(x.entryNames.names[id]...)
+				reach(x.entryNames().names[id]...)
 			}
 		}
 		for owner := range jobs {
