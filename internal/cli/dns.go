@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -72,9 +71,7 @@ func (a *app) dnsCommand() *cli.Command {
 			}
 			// The resolver runs on every node, so it should stay small. Collecting more often
 			// costs little, since a query that is answered from memory makes no garbage.
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(40)
-			}
+			setGCPercent(40)
 			config.Consul, config.Nomad = consulapi.DefaultConfig(), nomadapi.DefaultConfig()
 			config.Root, config.Log = os.DirFS("/"), slog.New(slog.NewTextHandler(a.stderr, nil))
 			return daemon.Run(ctx, config)

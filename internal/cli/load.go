@@ -76,6 +76,7 @@ type loader struct {
 }
 
 func newLoader(cmd *cli.Command) (loader, error) {
+	collectLate()
 	options := compile.Options{DNS: cmd.Bool("dns"), DNSSearch: cmd.StringSlice("dns-search"), DNSOptions: cmd.StringSlice("dns-option")}
 	if !options.DNS && len(options.DNSSearch)+len(options.DNSOptions) > 0 {
 		return loader{}, errors.New("-dns-search and -dns-option have no effect without -dns; add that, or set WAYPOST_DNS=1")

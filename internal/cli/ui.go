@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -44,9 +42,7 @@ It runs until it is interrupted, and exits 1 only if it cannot start.`,
 			if c.fail(errors.Join(checkUIFlags(cmd), clientErr)) {
 				return exitCode(1)
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50) // most of the heap is the cluster, which stays, so Go's default would nearly double it
-			}
+			setGCPercent(50) // most of the heap is the cluster, which stays, so Go's default would nearly double it
 			var printing sync.Mutex
 			err := ui.Run(ctx, ui.Config{
 				Nomad: nomadAPI.In(namespaces(cmd), ""), Consul: consulAPI,

@@ -56,7 +56,8 @@ func (b Binary) Parse(ctx context.Context, src Source) (json.RawMessage, error) 
 	}
 	cmd.Args = append(cmd.Args, "-")
 	var stdout, stderr bytes.Buffer
-	cmd.Env = slices.DeleteFunc(os.Environ(), isClientSetting)
+	// Nomad collects less garbage in its short life, unless the user's own GOGC follows.
+	cmd.Env = append([]string{"GOGC=400"}, slices.DeleteFunc(os.Environ(), isClientSetting)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(src.Text), &stdout, &stderr
 	err := runChild(cmd)
 	if err == nil {
