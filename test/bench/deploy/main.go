@@ -22,7 +22,8 @@ const (
 	scaled    = 10 * selectors
 
 	// The contenders take turns, so that a busy spell does not fall on just one.
-	rounds = 5
+	rounds      = 9
+	largeRounds = 3
 )
 
 // samples are the times that one thing took.
@@ -33,7 +34,7 @@ func (s samples) median() float64 { return slices.Sorted(slices.Values(s))[len(s
 type results struct {
 	entries             int
 	waypost, phase      samples
-	large, largePhase   samples
+	large               samples
 	bare, tofu, command samples
 	stock               samples
 	memory              float64 // peak resident MB of the large job
@@ -77,17 +78,19 @@ func measure(ctx context.Context, b bench) (r results, err error) {
 		return err
 	}
 
-	for round := range rounds {
+	for range rounds {
 		d, err := b.waypost(ctx, selectors)
-		r.waypost, r.phase = append(r.waypost, d.total), append(r.phase, d.consulPhase)
+		phase, phaseErr := b.consulPhase(ctx, selectors)
 		stock, stockErr := b.stockSubmission(ctx)
-		r.stock = append(r.stock, stock)
-		err = errors.Join(err, stockErr, peer(&r.bare, b.bareWrites))
-		if round%2 == 0 && err == nil { // the slow ones
-			d, err = b.waypost(ctx, scaled)
-			r.large, r.largePhase, r.memory = append(r.large, d.total), append(r.largePhase, d.consulPhase), max(r.memory, d.memory)
-			err = errors.Join(err, peer(&r.tofu, b.openTofu))
+		r.waypost, r.phase, r.stock = append(r.waypost, d.took), append(r.phase, phase), append(r.stock, stock)
+		err = errors.Join(err, phaseErr, stockErr, peer(&r.bare, b.bareWrites), peer(&r.tofu, b.openTofu))
+		if err != nil {
+			return r, err
 		}
+	}
+	for range largeRounds {
+		d, err := b.waypost(ctx, scaled)
+		r.large, r.memory = append(r.large, d.took), max(r.memory, d.memory)
 		if err != nil {
 			return r, err
 		}
@@ -109,7 +112,6 @@ func (r results) report() {
 	row("waypost run -detach", r.waypost)
 	row("its Consul phase", r.phase)
 	row(fmt.Sprintf("with %d selectors", scaled), r.large)
-	row("its Consul phase", r.largePhase)
 	w.Flush()
 	fmt.Print("\nOnly Waypost also parses and submits the job. Its Consul phase is all the time between\n" +
 		"Nomad's dry run and the job's submission: lock, reads, plan, ledger and entries.\n\n")

@@ -58,28 +58,32 @@ job "` + jobID + `" {
 
 // A deployment is what was measured of one `waypost run -detach`.
 type deployment struct {
-	total, consulPhase time.Duration
-	memory             float64 // peak resident MB of waypost or of Nomad's parser, whichever is more
-	entries            entries
+	took    time.Duration
+	memory  float64 // peak resident MB of waypost or of Nomad's parser, whichever is more
+	entries entries
 }
 
-// waypost deploys a job with n selectors to an empty cluster, and empties that again.
-func (b bench) waypost(ctx context.Context, n int) (d deployment, err error) {
-	// Only Nomad is behind a proxy, so that Consul is as near as it is for the others.
+// consulPhase times a part of a deployment. It takes a run of its own, since the proxy
+// that sees the phase begin and end also slows the run down.
+func (b bench) consulPhase(ctx context.Context, n int) (time.Duration, error) {
 	var clock phaseClock
 	nomad := httptest.NewServer(&clock)
 	defer nomad.Close()
+	if _, err := b.waypost(ctx, n, "NOMAD_ADDR="+nomad.URL); err != nil {
+		return 0, err
+	}
+	return clock.phase()
+}
+
+// waypost deploys a job with n selectors to an empty cluster, and empties that again.
+func (b bench) waypost(ctx context.Context, n int, env ...string) (d deployment, err error) {
 	cmd := b.Command(ctx, "waypost", "run", "-detach", "-var", fmt.Sprint("selectors=", n), "-")
-	cmd.Env, cmd.Stdin = append(cmd.Env, "NOMAD_ADDR="+nomad.URL), strings.NewReader(fmt.Sprintf(jobspec, protocol, selection))
-	d.total, err = timed(cmd)
+	cmd.Env, cmd.Stdin = append(cmd.Env, env...), strings.NewReader(fmt.Sprintf(jobspec, protocol, selection))
+	d.took, err = timed(cmd)
 	if err != nil {
 		return d, err
 	}
 	d.memory = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	d.consulPhase, err = clock.phase()
-	if err != nil {
-		return d, err
-	}
 	d.entries, err = b.read()
 	if err != nil {
 		return d, err
