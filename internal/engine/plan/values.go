@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/waypost-mesh/waypost/internal/engine/ledger"
 	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
@@ -49,7 +51,7 @@ func decoded[T any](value entry.Value) (v T) {
 	return v
 }
 
-func text(value entry.Value) string { return decoded[string](value) }
+func text(value entry.Value) string { return gjson.Parse(string(value)).Str }
 
 // show renders a value for a message.
 func show(value entry.Value) string {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tidwall/pretty"
+
 	"github.com/waypost-mesh/waypost/internal/diag"
 	"github.com/waypost-mesh/waypost/internal/job/compile"
 	"github.com/waypost-mesh/waypost/internal/job/stock"
@@ -41,6 +43,9 @@ type assembly struct {
 
 // assemble turns the parser's output for r into the next step's input.
 func assemble(r *rewritten, output []byte) (*assembly, error) {
+	if len(r.hosts) > 0 { // it is then read several times, and most of it is indentation
+		output = pretty.Ugly(output)
+	}
 	twin, err := stock.Decode(output)
 	if err != nil {
 		return nil, err

@@ -48,8 +48,11 @@ func (f *file) pos(offset int) diag.Pos {
 	if f.lastPos.Line == line && f.lastOffset <= offset {
 		from, column = f.lastOffset, f.lastPos.Column
 	}
-	between, _ := textseg.TokenCount(f.text[from:offset], textseg.ScanGraphemeClusters)
-	f.lastOffset, f.lastPos = offset, diag.Pos{File: f.name, Line: line, Column: column + between}
+	for ; from < offset; column++ {
+		width, _, _ := textseg.ScanGraphemeClusters(f.text[from:offset], true)
+		from += width
+	}
+	f.lastOffset, f.lastPos = offset, diag.Pos{File: f.name, Line: line, Column: column}
 	return f.lastPos
 }
 

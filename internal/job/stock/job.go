@@ -156,7 +156,11 @@ func Decode(data []byte) (*Job, error) {
 	if wrapped.Job != nil {
 		data = wrapped.Job
 	}
-	job := &Job{original: bytes.Clone(data)}
+	return decodeBare(bytes.Clone(data))
+}
+
+func decodeBare(data []byte) (*Job, error) {
+	job := &Job{original: data}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	if err := decoder.Decode(job); err != nil {

@@ -28,7 +28,7 @@ func TestChangesAreLaidOverUnknownFields(t *testing.T) {
 	job.ID, g.Meta, g.Tasks[0].Env = "api", map[string]string{"m": ""}, map[string]string{"B": "<2>"}
 	g.Constraints = append(g.Constraints, Constraint{LTarget: "x", Operand: "is_set"})
 
-	const want = `{"Future":{"big":12345678901234567890,"html":"<a>"},"id":"api","TaskGroups":[{"Name":"g","Meta":{"m":""},"Later":[1,2],` +
+	const want = `{"Future":{"big":12345678901234567890,"html":"<a>"},"id":"api","TaskGroups":[{"Name":"g","Meta":{"m":""},"Later":[1, 2],` +
 		`"Tasks":[{"Name":"t","Env":{"B":"<2>"}}],"Constraints":[{"LTarget":"x","RTarget":"","Operand":"is_set"}]}]}`
 	if got := string(job.JSON()); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -58,6 +58,14 @@ func TestServiceName(t *testing.T) {
 		got, unknown := job.ServiceName(&Group{Name: "cart"}, &Service{Name: written}, "prod")
 		if got != want || len(unknown) != strings.Count(want, "$") {
 			t.Errorf("%q: got %q with unknown %q, want %q", written, got, unknown, want)
+		}
+	}
+}
+
+func TestCleanNameKeepsOnlyASCIILettersDigitsAndDots(t *testing.T) {
+	for name, want := range map[string]string{"api-v1.2_b": "api_v1.2_b", "é٣ x": "___x", "a\xffb": "a_b"} {
+		if got := CleanName(name); got != want {
+			t.Errorf("CleanName(%q) = %q, want %q", name, got, want)
 		}
 	}
 }

@@ -15,11 +15,11 @@ import (
 // JSON returns the bare job. If nothing was changed, these are the bytes that
 // were decoded.
 func (j *Job) JSON() json.RawMessage {
-	before, err := Decode(j.original)
+	before, err := decodeBare(j.original)
 	if err != nil {
 		return marshal(j) // built in code, with no original
 	}
-	return overlay(j.original, marshal(before), marshal(j))
+	return json.RawMessage(overlay(string(j.original), string(marshal(before)), string(marshal(j))))
 }
 
 // Wrapped returns the job as `nomad job run -output` prints it.
@@ -33,94 +33,84 @@ func Wrap(job json.RawMessage) []byte {
 }
 
 // overlay applies the difference between two typed views to the JSON that the
-// first was decoded from.
-func overlay(original, before, after json.RawMessage) json.RawMessage {
-	switch kind := opener(original); {
-	case bytes.Equal(before, after):
+// first was decoded from. It cuts the JSON up with gjson, since package json would check
+// and copy it again at each level.
+func overlay(original, before, after string) string {
+	if before == after {
 		return original
-	case kind != opener(before) || kind != opener(after):
-		return after
-	case kind == '{':
-		return overlayObject(members(original), members(before), members(after))
-	case kind == '[':
-		return overlayList(original, before, after)
+	}
+	switch o, b, a := gjson.Parse(original), gjson.Parse(before), gjson.Parse(after); {
+	case o.IsObject() && b.IsObject() && a.IsObject():
+		return overlayObject(members(o), members(b), members(a))
+	case o.IsArray() && b.IsArray() && a.IsArray():
+		return overlayList(o.Array(), b.Array(), a.Array())
 	default:
 		return after
 	}
 }
 
-func overlayList(original, before, after json.RawMessage) json.RawMessage {
-	o, b, a := elements(original), elements(before), elements(after)
-	for i := range min(len(b), len(a)) {
-		a[i] = overlay(o[i], b[i], a[i])
+func overlayList(original, before, after []gjson.Result) string {
+	parts := make([]string, len(after))
+	for i, element := range after {
+		parts[i] = element.Raw
+		if i < len(before) {
+			parts[i] = overlay(original[i].Raw, before[i].Raw, element.Raw)
+		}
 	}
-	return marshal(a)
+	return "[" + strings.Join(parts, ",") + "]"
 }
 
-func overlayObject(original, before, after object) json.RawMessage {
-	var parts [][]byte
-	add := func(key string, value json.RawMessage) {
-		parts = append(parts, slices.Concat(marshal(key), []byte(":"), value))
-	}
+func overlayObject(original, before, after object) string {
+	var parts []string
 	handled := map[string]bool{}
 	for _, key := range original.keys {
-		typed := before.resolve(key)
+		typed := before.resolve(key.name)
 		handled[typed] = true
 		was, known := before.values[typed]
 		is, kept := after.values[typed]
 		if !known {
-			add(key, original.values[key])
+			parts = append(parts, key.quoted+":"+original.values[key.name])
 		} else if kept {
-			add(key, overlay(original.values[key], was, is))
+			parts = append(parts, key.quoted+":"+overlay(original.values[key.name], was, is))
 		}
 	}
 	for _, key := range after.keys {
-		if !handled[key] && !bytes.Equal(before.values[key], after.values[key]) {
-			add(key, after.values[key])
+		if is := after.values[key.name]; !handled[key.name] && before.values[key.name] != is {
+			parts = append(parts, key.quoted+":"+is)
 		}
 	}
-	return slices.Concat([]byte("{"), bytes.Join(parts, []byte(",")), []byte("}"))
+	return "{" + strings.Join(parts, ",") + "}"
 }
 
 // object is a JSON object that remembers the order of its keys.
 type object struct {
-	keys   []string
-	values map[string]json.RawMessage
+	keys   []objectKey
+	values map[string]string // as JSON
 }
 
-// members and elements cut up valid JSON. Package json would check it all again at each
-// level, which for a job with many upstreams costs more than the rest of compiling it.
-func members(raw json.RawMessage) object {
-	o := object{values: map[string]json.RawMessage{}}
-	for key, value := range gjson.ParseBytes(raw).ForEach {
+type objectKey struct{ name, quoted string }
+
+func members(value gjson.Result) object {
+	o := object{values: map[string]string{}}
+	for key, member := range value.ForEach {
 		if _, repeated := o.values[key.Str]; !repeated {
-			o.keys = append(o.keys, key.Str)
+			o.keys = append(o.keys, objectKey{key.Str, key.Raw})
 		}
-		o.values[key.Str] = json.RawMessage(value.Raw)
+		o.values[key.Str] = member.Raw
 	}
 	return o
-}
-
-func elements(raw json.RawMessage) []json.RawMessage {
-	list := []json.RawMessage{}
-	for _, value := range gjson.ParseBytes(raw).ForEach {
-		list = append(list, json.RawMessage(value.Raw))
-	}
-	return list
 }
 
 // resolve returns the key that a decoder would match: like Nomad's, it accepts
 // a field's name in any case.
 func (o object) resolve(key string) string {
 	if _, exact := o.values[key]; !exact {
-		if i := slices.IndexFunc(o.keys, func(k string) bool { return strings.EqualFold(k, key) }); i >= 0 {
-			return o.keys[i]
+		if i := slices.IndexFunc(o.keys, func(k objectKey) bool { return strings.EqualFold(k.name, key) }); i >= 0 {
+			return o.keys[i].name
 		}
 	}
 	return key
 }
-
-func opener(raw json.RawMessage) byte { return bytes.TrimSpace(raw)[0] }
 
 func marshal(v any) json.RawMessage {
 	raw, err := rawjson.Marshal(v)

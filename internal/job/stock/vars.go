@@ -5,6 +5,8 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // variable matches what Nomad's client replaces at run time.
@@ -30,11 +32,16 @@ func (v Vars) Expand(text string) (expanded string, unknown []string) {
 	return expanded, unknown
 }
 
-var notInVariable = regexp.MustCompile(`[^a-zA-Z0-9_.]`)
-
 // CleanName returns the spelling that Nomad gives a variable in a task's
 // environment: underscores for all but letters, digits and dots.
-func CleanName(name string) string { return notInVariable.ReplaceAllString(name, "_") }
+func CleanName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '.' || r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, name)
+}
 
 // Vars returns the run-time variables whose values are the same for every
 // allocation of g, or of the whole job if g is nil. namespace is where the job

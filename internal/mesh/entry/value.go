@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/waypost-mesh/waypost/internal/base/rawjson"
 )
 
@@ -19,15 +21,11 @@ const Absent Value = ""
 
 // ValueOf returns v as a Value. It panics if v has no JSON form.
 func ValueOf(v any) Value {
-	var value Value
 	data, err := rawjson.Marshal(v)
-	if err == nil {
-		err = value.UnmarshalJSON(data)
-	}
 	if err != nil {
 		panic(fmt.Sprintf("entry: %T has no JSON form: %v", v, err))
 	}
-	return value
+	return pack(Value(data).unpack()) // which sorts a struct's keys
 }
 
 // Decode stores the value in into, as json.Unmarshal does. Absent stores nothing.
@@ -77,11 +75,33 @@ func (v Value) unpack() any {
 	if v == Absent {
 		return nil
 	}
-	tree, err := decode([]byte(v))
-	if err != nil {
-		panic(fmt.Sprintf("entry: Value(%q) is not JSON: %v", string(v), err))
+	if !gjson.Valid(string(v)) {
+		panic(fmt.Sprintf("entry: Value(%q) is not JSON", string(v)))
 	}
-	return tree
+	return treeOf(gjson.Parse(string(v)))
+}
+
+// treeOf is [decode] for JSON that Waypost wrote. A plan unpacks thousands of short
+// values, and a [json.Decoder] would allocate a kilobyte for each.
+func treeOf(value gjson.Result) any {
+	switch {
+	case value.IsObject():
+		obj := object{}
+		for key, member := range value.ForEach {
+			obj[key.Str] = treeOf(member)
+		}
+		return obj
+	case value.IsArray():
+		list := []any{}
+		for _, item := range value.ForEach {
+			list = append(list, treeOf(item))
+		}
+		return list
+	case value.Type == gjson.Number:
+		return json.Number(value.Raw)
+	default:
+		return value.Value()
+	}
 }
 
 func decode(data []byte) (any, error) {

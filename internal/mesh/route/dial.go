@@ -40,12 +40,13 @@ func (d Dial) Local() string { return cmp.Or(d.Socket, ":"+strconv.Itoa(d.Port))
 func Dials(job *stock.Job, namespace string) []Dial {
 	var dials []Dial
 	for g, s := range job.Services() {
-		own := slices.Concat(upstreamsOf(g, s), listenersOf(s))
+		own := append(upstreamsOf(g, s), listenersOf(s)...)
 		if len(own) == 0 {
 			continue
 		}
 		vars := job.Vars(g, namespace)
 		caller, unknownCaller := job.ServiceName(g, s, namespace)
+		dials = slices.Grow(dials, len(own))
 		for _, d := range own {
 			var unknown []string
 			d.Group, d.Caller = g.Name, caller
@@ -61,8 +62,10 @@ func Dials(job *stock.Job, namespace string) []Dial {
 }
 
 func upstreamsOf(g *stock.Group, s *stock.Service) []Dial {
-	var dials []Dial
-	aliases := aliasesIn(g)
+	if len(s.Upstreams()) == 0 {
+		return nil
+	}
+	dials, aliases := make([]Dial, 0, len(s.Upstreams())), aliasesIn(g)
 	for _, u := range s.Upstreams() {
 		d := Dial{
 			Port: u.LocalBindPort, Socket: u.LocalBindSocketPath, Aliases: aliases[strconv.Itoa(u.LocalBindPort)],

@@ -5,10 +5,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 	"github.com/waypost-mesh/waypost/internal/mesh/pattern"
@@ -105,10 +106,13 @@ func (f Filter) words() []string {
 	return words
 }
 
-var notLabel = regexp.MustCompile(`[^a-zA-Z0-9]+`)
+func separatesWords(r rune) bool {
+	return r >= utf8.RuneSelf || !unicode.IsLetter(r) && !unicode.IsDigit(r)
+}
 
 func label(d digest, words []string) string {
-	slug := strings.ToLower(notLabel.ReplaceAllString(entry.GeneratedPrefix+strings.Join(words, "-"), "-"))
+	words = strings.FieldsFunc(entry.GeneratedPrefix+strings.Join(words, "-"), separatesWords)
+	slug := strings.ToLower(strings.Join(words, "-"))
 	slug = slug[:min(len(slug), maxLabel-hashLength-1)]
 	sum := sha256.Sum256(d)
 	return strings.TrimRight(slug, "-") + "-" + hex.EncodeToString(sum[:])[:hashLength]

@@ -112,7 +112,11 @@ func (s Selection) LegFilters() (filters []Filter) {
 	return filters
 }
 
-func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+func sortedSet(items []string) []string {
+	set := append([]string(nil), items...)
+	slices.Sort(set)
+	return slices.Compact(set)
+}
 
 // String describes the filter in a few words.
 func (f Filter) String() string {
