@@ -159,3 +159,48 @@ func TestRepairThatKeepsFailingNeverCountsAsRecovered(t *testing.T) {
 		}
 	})
 }
+
+func TestSteadySubmissionsCauseNoListingsButAnEditIsRepaired(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		const jobs = 250 // enough for the ledger's index, without which each pass lists all entries
+		nomad := c.NewProcess().Nomad
+		add := func(i int) {
+			job := fake.Job(fmt.Sprint("job-", i), fmt.Sprintf(`{"selectors": {"name-%d": {"service": "service-%[1]d", "tags": ["blue"]}}}`, i))
+			if _, err := nomad.Register(t.Context(), job, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for i := range jobs {
+			add(i)
+		}
+		submit(t, c, "api")
+		var listings atomic.Int64
+		p := c.NewProcess()
+		p.Fault = func(r fake.Request) fake.Fault {
+			if r.Call == "GET /v1/config/service-resolver" {
+				listings.Add(1)
+			}
+			return fake.Fault{}
+		}
+		defer start(t, p)()
+		time.Sleep(10 * time.Second)
+
+		next := jobs
+		submitFor := func(d time.Duration) {
+			for end := time.Now().Add(d); time.Now().Before(end); next++ {
+				add(next)
+				time.Sleep(200 * time.Millisecond)
+			}
+		}
+		listings.Store(0)
+		submitFor(6 * time.Second)
+		if n := listings.Load(); n > 0 {
+			t.Errorf("the controller's own writes caused %d listings of all resolvers", n)
+		}
+		c.Call(t, http.MethodDelete, "/v1/config/service-resolver/picked", "")
+		submitFor(3 * time.Second)
+		if !selectsBlue(c)() {
+			t.Error("a deleted entry is not put back while submissions go on")
+		}
+	})
+}

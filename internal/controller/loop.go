@@ -22,6 +22,7 @@ type loop struct {
 	queue    *queue
 	schedule *schedule
 	check    check
+	burst    burst
 
 	watches   sync.WaitGroup
 	watched   map[entry.Kind]bool
@@ -69,7 +70,10 @@ func (l *loop) step(ctx context.Context) error {
 	if err == nil && len(submitted) > 0 {
 		// These most likely have something to write, so they take the lock at once.
 		// After an error they stay due.
-		err = l.pass(ctx, func() ([]jobstate.Result, error) { return l.syncer.Write(ctx, submitted) })
+		err = l.burst.around(ctx, l.Consul, func() error {
+			return l.pass(ctx, func() ([]jobstate.Result, error) { return l.syncer.Write(ctx, submitted) })
+		})
+		l.schedule.awaitBurst(time.Now())
 	}
 	if err == nil && l.check.state == looking {
 		err = l.continueCheck(ctx)

@@ -14,6 +14,7 @@ type events struct {
 	nodes      bool            // a node has changed
 	ledger     bool            // a record has changed
 	everything bool            // any entry may have changed
+	edited     bool            // some of those changes are not the controller's own
 	submitted  bool            // a job that declares something has a new version
 
 	read    bool // a check has ended its read of the cluster

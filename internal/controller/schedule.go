@@ -31,7 +31,12 @@ type schedule struct {
 	jobs      map[nomad.JobRef]*tracked
 	resyncAt  time.Time
 	restUntil time.Time // only submissions are acted on before it
-	ledger    bool      // it has changed since the last check began
+
+	// These are about the time since the last check began.
+	ledger     bool      // it has changed
+	edited     bool      // someone else has changed entries
+	burstBegan time.Time // the first submission; see [burst]
+	burstUntil time.Time // when that burst counts as over
 }
 
 type tracked struct {
@@ -83,7 +88,7 @@ func (s *schedule) note(e events, now time.Time) (changed []nomad.JobRef) {
 		}
 		changed = append(changed, job)
 	}
-	s.ledger = s.ledger || e.ledger
+	s.ledger, s.edited = s.ledger || e.ledger, s.edited || e.edited
 	if anyResubmitted || len(e.services) > 0 || e.nodes {
 		s.wakeIf(now, func(t *tracked) bool {
 			valuesChanged := e.nodes && t.nodes || slices.ContainsFunc(t.services, func(service string) bool { return e.services[service] })
@@ -134,23 +139,31 @@ func (s *schedule) next(now time.Time) (submitted, others []nomad.JobRef, wait t
 	longestDue := func(a, b nomad.JobRef) int { return cmp.Or(s.jobs[a].due.Compare(s.jobs[b].due), a.Compare(b)) }
 	slices.SortFunc(submitted, longestDue)
 	slices.SortFunc(others, longestDue)
-	if (len(others) > 0 || s.ledger) && now.Before(s.restUntil) {
-		others, wait = slices.DeleteFunc(others, func(job nomad.JobRef) bool { return !s.jobs[job].waitedFor }), min(wait, s.restUntil.Sub(now))
+	if from := s.checkFrom(); (len(others) > 0 || s.ledger) && now.Before(from) {
+		others, wait = slices.DeleteFunc(others, func(job nomad.JobRef) bool { return !s.jobs[job].waitedFor }), min(wait, from.Sub(now))
 	}
 	return submitted, others, wait
+}
+
+// checkFrom returns the earliest time for a check that nobody waits for.
+func (s *schedule) checkFrom() time.Time {
+	if s.edited || s.burstUntil.Before(s.restUntil) {
+		return s.restUntil
+	}
+	return s.burstUntil
 }
 
 // beginCheck reports whether a check is due, given the jobs that [schedule.next] has for
 // one. They are then no longer due, so an event during the check calls for another.
 func (s *schedule) beginCheck(jobs []nomad.JobRef, now time.Time) bool {
-	if len(jobs) == 0 && (!s.ledger || now.Before(s.restUntil)) {
+	if len(jobs) == 0 && (!s.ledger || now.Before(s.checkFrom())) {
 		return false
 	}
 	for _, job := range jobs {
 		t := s.jobs[job]
 		t.due, t.waitedFor, t.inCheck = time.Time{}, false, true
 	}
-	s.ledger = false
+	s.ledger, s.edited, s.burstBegan, s.burstUntil = false, false, time.Time{}, time.Time{}
 	return true
 }
 
@@ -187,9 +200,19 @@ func (s *schedule) abandonCheck(now time.Time) {
 // rest notes that a check has read the cluster. One during a rest does not prolong it.
 func (s *schedule) rest(now time.Time) {
 	if !now.Before(s.restUntil) {
-		s.restUntil = now.Add(time.Duration(len(s.jobs)) * restPerJob)
+		s.restUntil = now.Add(s.pause())
 	}
 }
+
+// awaitBurst notes a submission, and has the next check wait for more of them.
+func (s *schedule) awaitBurst(now time.Time) {
+	if s.burstBegan.IsZero() {
+		s.burstBegan = now
+	}
+	s.burstUntil = now.Add(min(s.pause(), maxPauses*s.pause()-now.Sub(s.burstBegan)))
+}
+
+func (s *schedule) pause() time.Duration { return time.Duration(len(s.jobs)) * restPerJob }
 
 // record notes a job's result, and reports whether that differs from its last. A
 // new job counts as having been in sync. again, if not zero, is when to look next.

@@ -246,3 +246,36 @@ func TestOnlySubmissionsBreakARest(t *testing.T) {
 	c.now = c.now.Add(restPerJob)
 	c.expect(false, "api")
 }
+
+func TestACheckWaitsForABurstOfSubmissions(t *testing.T) {
+	const pause = 2 * restPerJob
+	begin := func(t *testing.T) *clocked {
+		c := newClocked(t)
+		c.finish(jobstate.InSync, "api", "web")
+		c.awaitBurst(c.now)
+		c.edit("api")
+		c.expect(false)
+		return c
+	}
+	t.Run("until it ends", func(t *testing.T) {
+		c := begin(t)
+		c.now = c.now.Add(c.expect(false))
+		c.expect(false, "api")
+	})
+	t.Run("but not for ever", func(t *testing.T) {
+		c := begin(t)
+		for range 2*maxPauses - 1 {
+			c.now = c.now.Add(pause / 2)
+			c.awaitBurst(c.now)
+			c.expect(false)
+		}
+		c.now = c.now.Add(pause / 2)
+		c.awaitBurst(c.now)
+		c.expect(false, "api")
+	})
+	t.Run("and not if someone else has edited an entry", func(t *testing.T) {
+		c := begin(t)
+		c.note(events{edited: true}, c.now)
+		c.expect(false, "api")
+	})
+}

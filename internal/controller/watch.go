@@ -30,8 +30,9 @@ func (l *loop) watchLedger(ctx context.Context) {
 
 func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
 	var known map[string]uint64
-	var index uint64
+	var index, reportedEdits uint64
 	repeat(ctx, l.health, string(kind)+" entries", func(ctx context.Context) error {
+		edits := l.burst.edits.Load()
 		listed, next, err := l.Consul.EntryIndexes(ctx, kind, index)
 		index = next
 		if err != nil {
@@ -41,6 +42,7 @@ func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
 			// The watch starts after the pass that first read this kind, and
 			// cannot tell what happened in between.
 			e.everything = e.everything || known == nil
+			e.edited = e.edited || edits != reportedEdits
 			for name, is := range listed {
 				if known[name] != is {
 					e.names[entry.FoldName(name)] = true
@@ -52,8 +54,8 @@ func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
 				}
 			}
 		})
-		known = listed
-		sleep(ctx, watchPause+time.Duration(len(listed))*time.Millisecond)
+		known, reportedEdits = listed, edits
+		l.burst.sleep(ctx, watchPause+time.Duration(len(listed))*time.Millisecond, func() bool { return l.burst.edits.Load() == edits })
 		return nil
 	})
 }

@@ -43,7 +43,10 @@ func (l *loop) watchJobs(ctx context.Context) {
 		if w.streaming.Load() {
 			perJob = time.Millisecond
 		}
-		sleep(ctx, 20*time.Millisecond+time.Duration(len(listed))*perJob)
+		listedAt := time.Now()
+		l.burst.sleep(ctx, 20*time.Millisecond+time.Duration(len(listed))*perJob, func() bool {
+			return w.streaming.Load() && time.Since(listedAt) < streamFor
+		})
 		return nil
 	})
 }

@@ -116,6 +116,16 @@ func TestWatchOfAKindEndsWithAWrite(t *testing.T) {
 	})
 }
 
+func TestEntriesOfAllKindsHaveOneIndex(t *testing.T) {
+	onBoth(t, func(t *testing.T, _ *nomad.Client, c *consul.Client) {
+		stacktest.Must(t, put(t, c, `{"Kind": "service-defaults", "Name": "indexed", "Protocol": "http"}`))
+		written := ok(c.Entry(t.Context(), entry.ID{Kind: entry.ServiceDefaults, Name: "indexed"}))(t)
+		_, index, err := c.EntryIndexes(t.Context(), entry.ProxyDefaults, 0)
+		stacktest.Must(t, err)
+		want(t, "another kind's index has reached the write", index >= written.Index, true)
+	})
+}
+
 func TestLockIsExclusiveAndFencesWrites(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ *nomad.Client, c *consul.Client) {
 		first := ok(c.Lock(t.Context(), "fence/lock", "the first", func(string) { t.Error("the first had to wait") }))(t)
