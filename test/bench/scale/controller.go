@@ -16,11 +16,12 @@ import (
 )
 
 const (
-	changes      = 200 // at most one for each job
-	longestPause = 200 * time.Millisecond
+	changedJobs   = 100
+	changesPerJob = 5
+	longestPause  = 200 * time.Millisecond
 )
 
-// timeController gives jobs a new selector, one at a time, and returns the p99 of the
+// timeController gives the newest jobs more selectors, one at a time, and returns the p99 of the
 // seconds from sending a job to reading its last entry.
 func (b bench) timeController(ctx context.Context, jobs []caller) (p99 float64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
@@ -39,28 +40,43 @@ func (b bench) timeController(ctx context.Context, jobs []caller) (p99 float64, 
 	}
 
 	random := rand.New(rand.NewPCG(1, 2))
-	var unchanged []*caller
-	for _, i := range random.Perm(len(jobs)) {
-		if jobs[i].revision == 0 && len(unchanged) < changes {
-			unchanged = append(unchanged, &jobs[i])
+	var turns []*caller
+	for range changesPerJob {
+		for _, i := range random.Perm(changedJobs) {
+			turns = append(turns, &jobs[len(jobs)-1-i])
 		}
 	}
-	first, err := b.timeChanges(ctx, random, unchanged)
+	first, err := b.timeChanges(ctx, random, turns)
 	if err != nil {
 		return 0, err
 	}
-	// A job's second change also removes the selector before last, which takes a listing of all entries.
-	second, err := b.timeChanges(ctx, random, unchanged[:5])
-	if err != nil {
-		return 0, err
+	// A selector goes with the second version that lacks it. That takes a listing of all entries.
+	var second []float64
+	for range 2 {
+		for _, job := range turns[:5] {
+			job.oldest = job.revision + 1
+		}
+		second, err = b.timeChanges(ctx, random, turns[:5])
+		if err != nil {
+			return 0, err
+		}
 	}
-	p99 = first[len(first)*99/100-1]
-	fmt.Printf("  the controller, from registration to entries: median %.3f s, p99 %.3f s of %d; median %.3f s if a name is removed too\n",
-		first[len(first)/2], p99, len(first), second[len(second)/2])
-	return p99, nil
+	fmt.Println("  the controller, from registration to entries:")
+	for _, row := range []struct {
+		name  string
+		times []float64
+	}{{"all changes", first}, {"each job's first", first[:changedJobs]}, {"if a name is removed too", second}} {
+		fmt.Printf("    %-26s median %.3f s, p99 %.3f s of %d\n", row.name, percentile(row.times, 50), percentile(row.times, 99), len(row.times))
+	}
+	return percentile(first, 99), nil
 }
 
-// timeChanges returns the seconds for each job, in rising order.
+// percentile goes by the nearest rank.
+func percentile(times []float64, percent int) float64 {
+	return slices.Sorted(slices.Values(times))[(len(times)*percent+99)/100-1]
+}
+
+// timeChanges returns the seconds for each job.
 func (b bench) timeChanges(ctx context.Context, random *rand.Rand, jobs []*caller) (times []float64, err error) {
 	for _, job := range jobs {
 		time.Sleep(time.Duration(random.Int64N(int64(longestPause))))
@@ -74,7 +90,6 @@ func (b bench) timeChanges(ctx context.Context, random *rand.Rand, jobs []*calle
 		}
 		times = append(times, time.Since(began).Seconds())
 	}
-	slices.Sort(times)
 	return times, nil
 }
 

@@ -17,6 +17,7 @@ type caller struct {
 	service  string
 	number   int
 	revision int // a new one has a new selector
+	oldest   int // the first revision whose selector it still has
 }
 
 func (c caller) id() string  { return fmt.Sprintf("%s-caller-%d", c.service, c.number) }
@@ -37,7 +38,12 @@ func callersOf(service string, n int) []caller {
 
 func (c caller) job() *nomad.Job {
 	type object = map[string]any
-	name, declaration := c.id(), object{"selectors": object{c.selector(): object{"service": c.service, "tags": []string{c.tag()}}}}
+	selectors, proxy := object{}, new(nomad.ConsulProxy)
+	for each := c; each.revision >= c.oldest; each.revision-- {
+		selectors[each.selector()] = object{"service": c.service, "tags": []string{each.tag()}}
+		proxy.Upstreams = append(proxy.Upstreams, &nomad.ConsulUpstream{DestinationName: each.selector(), LocalBindPort: 2001 + each.revision})
+	}
+	name, declaration := c.id(), object{"selectors": selectors}
 	if c.number == 0 {
 		name = c.service
 		declaration["services"] = object{name: object{"protocol": "http"}}
@@ -46,9 +52,7 @@ func (c caller) job() *nomad.Job {
 
 	group := nomad.NewTaskGroup("main", 1).SetMeta("waypost", "").AddTask(nomad.NewTask("app", "raw_exec").SetConfig("command", "/bin/true"))
 	group.Networks = []*nomad.NetworkResource{{Mode: "bridge"}}
-	group.Services = []*nomad.Service{{Name: name, PortLabel: "8080", Connect: &nomad.ConsulConnect{SidecarService: &nomad.ConsulSidecarService{
-		Proxy: &nomad.ConsulProxy{Upstreams: []*nomad.ConsulUpstream{{DestinationName: c.selector(), LocalBindPort: 2001}}},
-	}}}}
+	group.Services = []*nomad.Service{{Name: name, PortLabel: "8080", Connect: &nomad.ConsulConnect{SidecarService: &nomad.ConsulSidecarService{Proxy: proxy}}}}
 	return nomad.NewServiceJob(c.id(), c.id(), "global", 50).SetMeta("waypost", string(meta)).AddTaskGroup(group)
 }
 
