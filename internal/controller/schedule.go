@@ -32,8 +32,9 @@ type schedule struct {
 	resyncAt  time.Time
 	restUntil time.Time // only submissions are acted on before it
 
-	// These are about the time since the last check began.
-	ledger     bool      // it has changed
+	ledger bool // it has changed since the last check began
+
+	// These are about the time since the last check that took all due jobs.
 	edited     bool      // someone else has changed entries
 	burstBegan time.Time // the first submission; see [burst]
 	burstUntil time.Time // when that burst counts as over
@@ -163,7 +164,10 @@ func (s *schedule) beginCheck(jobs []nomad.JobRef, now time.Time) bool {
 		t := s.jobs[job]
 		t.due, t.waitedFor, t.inCheck = time.Time{}, false, true
 	}
-	s.ledger, s.edited, s.burstBegan, s.burstUntil = false, false, time.Time{}, time.Time{}
+	s.ledger = false
+	if !now.Before(s.checkFrom()) { // an earlier check leaves out the jobs that nobody waits for
+		s.edited, s.burstBegan = false, time.Time{}
+	}
 	return true
 }
 
@@ -223,7 +227,7 @@ func (s *schedule) record(r jobstate.Result, again time.Duration, now time.Time)
 	was := *t
 	*t = tracked{state: r.State, reasons: r.Reasons, names: r.Names, services: r.Services, counted: r.Counted, nodes: r.Nodes}
 	switch {
-	case was.inCheck && !was.due.IsZero() && !was.urgent: // the result may be older than that event
+	case was.inCheck && !was.due.IsZero() && !was.due.After(now) && !was.urgent: // the result may be older than that event
 		t.due, t.waitedFor, t.retry = was.due, was.waitedFor, was.retry
 	case r.Gone():
 		delete(s.jobs, r.JobRef)

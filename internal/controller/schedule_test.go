@@ -176,6 +176,15 @@ func TestAStoppingJobIsDueWhenItsResultSays(t *testing.T) {
 	c.expect(false, "web")
 }
 
+func TestACheckThatFindsAJobGoneDropsItsRetry(t *testing.T) {
+	c := newClocked(t)
+	c.finish(jobstate.Conflict, "web")
+	c.checkToo([]nomad.JobRef{ref("web")})
+	c.record(jobstate.Result{JobRef: ref("web"), State: jobstate.InSync}, 0, c.now)
+	c.now = c.now.Add(firstRetry)
+	c.expect(false)
+}
+
 func TestWhichResultsCountAsChanged(t *testing.T) {
 	c := newClocked(t)
 	c.submit("web")
@@ -262,12 +271,13 @@ func TestACheckWaitsForABurstOfSubmissions(t *testing.T) {
 		c.now = c.now.Add(c.expect(false))
 		c.expect(false, "api")
 	})
-	t.Run("but not for ever", func(t *testing.T) {
+	t.Run("but not for ever, whatever is checked sooner", func(t *testing.T) {
 		c := begin(t)
 		for range 2*maxPauses - 1 {
 			c.now = c.now.Add(pause / 2)
 			c.awaitBurst(c.now)
 			c.expect(false)
+			c.beginCheck([]nomad.JobRef{ref("web")}, c.now) // as for a new instance
 		}
 		c.now = c.now.Add(pause / 2)
 		c.awaitBurst(c.now)
