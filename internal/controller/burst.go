@@ -9,22 +9,23 @@ import (
 	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
 
-// maxPauses is how many of its usual pauses any work waits for a burst to end.
+// maxPauses bounds the wait for a burst: a watch or a check waits at most this many times its own pause.
 const maxPauses = 30
 
 // burst follows submissions that come close together. Each changes the lists of jobs, entries and
 // records, and listing those again would slow down the next submission, only to show what the
 // controller did itself. So listings wait for the burst to end, unless someone else edits an entry.
+// This type does that for the watches, and [schedule.awaitBurst] for checks.
 type burst struct {
-	passes atomic.Uint64 // for submissions, so far
-	edits  atomic.Uint64 // how often someone else has changed entries between two of those
+	passes atomic.Uint64 // how many passes have written submissions
+	edits  atomic.Uint64 // how often entries changed between two of those, be it by a check's repair
 
 	index uint64 // Consul's for entries, after the last pass; only the loop uses it
 }
 
-// around runs a pass for submissions. An edit during the pass looks like one of its own
-// writes, and is found when the burst ends.
-func (b *burst) around(ctx context.Context, client *consul.Client, pass func() error) error {
+// count runs a pass for submissions, and counts it and any edit since the last. An edit during
+// the pass looks like one of its own writes, and is found when the burst ends.
+func (b *burst) count(ctx context.Context, client *consul.Client, pass func() error) error {
 	before, err := entriesIndex(ctx, client)
 	if err != nil {
 		return err
@@ -46,8 +47,8 @@ func entriesIndex(ctx context.Context, client *consul.Client) (uint64, error) {
 	return index, err
 }
 
-// sleep waits for a pause, and for another as long as each has a submission and mayWait agrees.
-func (b *burst) sleep(ctx context.Context, pause time.Duration, mayWait func() bool) {
+// wait sleeps for a pause, and for another as long as each has a submission and mayWait agrees.
+func (b *burst) wait(ctx context.Context, pause time.Duration, mayWait func() bool) {
 	for range maxPauses {
 		before := b.passes.Load()
 		sleep(ctx, pause)

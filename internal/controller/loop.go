@@ -70,7 +70,7 @@ func (l *loop) step(ctx context.Context) error {
 	if err == nil && len(submitted) > 0 {
 		// These most likely have something to write, so they take the lock at once.
 		// After an error they stay due.
-		err = l.burst.around(ctx, l.Consul, func() error {
+		err = l.burst.count(ctx, l.Consul, func() error {
 			return l.pass(ctx, func() ([]jobstate.Result, error) { return l.syncer.Write(ctx, submitted) })
 		})
 		l.schedule.awaitBurst(time.Now())

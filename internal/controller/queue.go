@@ -35,7 +35,7 @@ func (e *events) noteJob(job nomad.JobRef, is nomad.Listed, resubmitted bool) {
 	e.submitted = e.submitted || is.HasMeta && resubmitted
 }
 
-// queue gathers events, so that a burst of changes makes one pass.
+// queue gathers events, so that many changes make one pass.
 type queue struct {
 	mu     sync.Mutex // guards events
 	events events

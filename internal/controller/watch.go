@@ -55,7 +55,7 @@ func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
 			}
 		})
 		known, reportedEdits = listed, edits
-		l.burst.sleep(ctx, watchPause+time.Duration(len(listed))*time.Millisecond, func() bool { return l.burst.edits.Load() == edits })
+		l.burst.wait(ctx, watchPause+time.Duration(len(listed))*time.Millisecond, func() bool { return l.burst.edits.Load() == edits })
 		return nil
 	})
 }

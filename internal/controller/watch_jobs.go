@@ -44,7 +44,7 @@ func (l *loop) watchJobs(ctx context.Context) {
 			perJob = time.Millisecond
 		}
 		listedAt := time.Now()
-		l.burst.sleep(ctx, 20*time.Millisecond+time.Duration(len(listed))*perJob, func() bool {
+		l.burst.wait(ctx, 20*time.Millisecond+time.Duration(len(listed))*perJob, func() bool {
 			return w.streaming.Load() && time.Since(listedAt) < streamFor
 		})
 		return nil

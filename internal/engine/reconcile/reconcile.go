@@ -5,7 +5,10 @@
 // Begin takes a lock that all Waypost processes of a Consul federation share. A run
 // locks only its job and the names of its entries, which is a [Scope]. Begin also reads
 // the ledger, which has a record for each job of the values that Waypost wrote for it.
-// Reconcile then takes each job through three steps:
+// If a plan needs more than its scope, [InScope] begins again with a wider one.
+//
+// A job claims fields of entries: a selector, for one, claims a subset with a filter in
+// its service's resolver. Reconcile takes each job through three steps:
 //
 //  1. Snapshot: read the entries and records that the job can affect.
 //  2. Plan: work out the changes, and check that they can be made.
@@ -63,13 +66,13 @@ const maxAttempts = 3
 // It works in rounds. Jobs that have no entry in common are written side by side
 // in one round. Jobs with the same upstream service share one write to its resolver if
 // they are all new, or have all stopped. Any other job waits for a later round, and is
-// planned from what the earlier ones wrote.
+// planned from what the earlier ones wrote. A round's first job never waits.
 func (p *Pass) Reconcile(ctx context.Context, requests ...snapshot.Request) []Result {
 	results := make([]Result, len(requests))
 	var waiting []*task
 	for i, req := range requests {
-		// A narrow snapshot is cheaper: it avoids listing all entries, and of many jobs with
-		// the same claims it has a sample of one. The planner says if it needs the whole.
+		// A narrow snapshot is cheaper: it avoids listing all entries, and one job, the sample,
+		// stands for all that have the same claims. The planner says if it needs the whole.
 		req.Narrow = true
 		waiting = append(waiting, &task{request: req, result: &results[i]})
 	}
@@ -99,7 +102,7 @@ func (p *Pass) Reconcile(ctx context.Context, requests ...snapshot.Request) []Re
 // it adds the task to the round. mustWait says that the task overlaps with the round.
 func (p *Pass) planTask(ctx context.Context, t *task, round *round) (mustWait bool) {
 	req, record := t.request, p.reader.Record(t.request.Owner)
-	merging := mergingOf(t, record)
+	merging := mergingOf(t, record) // which shared write it may join, if any
 	if round.overlaps(req.Names(record), merging) { // a cheap check, before the snapshot
 		return true
 	}
@@ -187,7 +190,7 @@ func (p *Pass) writeRound(ctx context.Context, round *round) (retries []*task) {
 		t.writeAttempts++
 		if t.result.Err == nil {
 			maps.Copy(entries, t.transaction.Entries())
-			// A record that the commit does not change is only among those written before the entries.
+			// A plan writes records before and after its entries, the second time only if they differ.
 			records = append(append(records, t.result.Plan.RecordsBefore...), t.result.Plan.RecordsAfter...)
 			continue
 		}
