@@ -85,6 +85,7 @@ func TestAnySequenceOfRunsStopsAndCrashes(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		s := newSim(t, `{"Kind": "service-resolver", "Name": "api", "Meta": {"by": "hand"}}`,
 			`{"Kind": "service-intentions", "Name": "db", "Sources": [{"Name": "ops", "Action": "allow"}]}`)
+		s.backwards = rapid.Bool().Draw(t, "backwards")
 		foreign := s.state()
 
 		someRequest := func(t *rapid.T, job string) Request {

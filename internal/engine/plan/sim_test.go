@@ -34,6 +34,8 @@ type sim struct {
 	budget int // writes until the process dies; negative for no end
 	log    []string
 
+	backwards bool // make each wave's writes in the opposite order, which must do as well
+
 	sampled int // plans for which a sample of the callers was enough
 
 	cutOff map[string]bool // jobs whose last command died
@@ -250,9 +252,15 @@ func (s *sim) try(req Request) Plan {
 	p := s.plan(req)
 	s.log = nil
 	s.store(p.RecordsBefore)
-	for _, c := range slices.Concat(p.Waves...) {
-		if s.spend() {
-			s.write(c)
+	for _, wave := range p.Waves {
+		wave = slices.Clone(wave)
+		if s.backwards {
+			slices.Reverse(wave)
+		}
+		for _, c := range wave {
+			if s.spend() {
+				s.write(c)
+			}
 		}
 	}
 	s.store(p.RecordsAfter)
