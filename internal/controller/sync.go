@@ -118,11 +118,13 @@ func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef) (map[nomad.JobRe
 	}
 	defer pass.End()
 	s.remember(maps.Values(pass.Jobs))
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job nomad.JobRef) bool { _, read := pass.Jobs[job]; return !read })
+	pass.Jobs = nil // in a pass for all jobs, their versions would be a quarter of the heap
 
 	results := map[nomad.JobRef]jobstate.Result{}
 	for queue := jobs; len(queue) > 0; {
 		var progress bool
-		for _, batch := range s.batches(queue, pass.Jobs) {
+		for _, batch := range s.batches(queue) {
 			done, err := s.reconcile(ctx, pass, batch)
 			if err != nil {
 				return nil, err
@@ -152,13 +154,11 @@ func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef) (map[nomad.JobRe
 	return results, err
 }
 
-// batches puts jobs in the order of writing, without those that were not read.
-func (s *Syncer) batches(refs []nomad.JobRef, read map[nomad.JobRef]snapshot.Job) [][]jobstate.Job {
+// batches puts jobs in the order of writing.
+func (s *Syncer) batches(refs []nomad.JobRef) [][]jobstate.Job {
 	var jobs []jobstate.Job
 	for _, ref := range refs {
-		if _, ok := read[ref]; ok {
-			jobs = append(jobs, s.current(s.reader, ref))
-		}
+		jobs = append(jobs, s.current(s.reader, ref))
 	}
 	return providersFirst(jobs)
 }
