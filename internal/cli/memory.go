@@ -13,7 +13,7 @@ func setGCPercent(percent int) {
 }
 
 // ballast counts as live heap, but is never touched and so takes no memory.
-var ballast []byte
+var ballast []byte //nolint:unused // only the collector reads it
 
 // collectLate delays the first garbage collection of a command that is soon over. Go
 // has no setting for that, and a higher GOGC would multiply the heap of a large plan too.

@@ -103,6 +103,7 @@ func (p *Pass) Reconcile(ctx context.Context, requests ...snapshot.Request) []Re
 func (p *Pass) planTask(ctx context.Context, t *task, round *round) (mustWait bool) {
 	req, record := t.request, p.reader.Record(t.request.Owner)
 	merging := mergingOf(t, record) // which shared write it may join, if any
+
 	if round.overlaps(req.Names(record), merging) { // a cheap check, before the snapshot
 		return true
 	}
