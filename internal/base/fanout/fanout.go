@@ -8,15 +8,20 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Width is how many requests to have under way at once. More gain nothing, and
+// Width is how many requests to have under way at once. More reads gain nothing, and
 // a Consul agent allows each address only 200 connections.
 const Width = 8
 
 // Each calls do for every item. After the first error it starts no more, and
 // returns that error once those under way have ended.
 func Each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return EachAtMost(ctx, Width, items, do)
+}
+
+// EachAtMost is [Each] with another width.
+func EachAtMost[T any](ctx context.Context, width int, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Width)
+	group.SetLimit(width)
 	for _, item := range items {
 		group.Go(func() error {
 			if ctx.Err() != nil {

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/waypost-mesh/waypost/internal/base/fanout"
 	"github.com/waypost-mesh/waypost/internal/client/request"
 )
 
@@ -42,6 +42,7 @@ type Client struct {
 	config   *api.Config
 	sender   request.Sender
 	listings listings
+	swaps    *semaphore.Weighted
 
 	agent   atomic.Pointer[Agent]
 	aclsOff atomic.Pointer[time.Time] // when the agent last reported that ACLs are off
@@ -54,13 +55,13 @@ func New(overrides Config) (*Client, error) {
 	if overrides.Token != "" {
 		config.Token, config.TokenFile = overrides.Token, ""
 	}
-	config.Transport.MaxIdleConnsPerHost = 2 * fanout.Width
+	config.Transport.MaxIdleConnsPerHost = MaxSwaps
 	client, err := api.NewClient(config) // completes config: scheme, TLS, token file
 	if err != nil {
 		return nil, fmt.Errorf("setting up the Consul client from CONSUL_* variables: %w", err)
 	}
 	config.Transport.DisableCompression = request.Loopback(config.Address)
-	return &Client{api: client, config: config, sender: request.Sender{RetryFor: retryFor}}, nil
+	return &Client{api: client, config: config, sender: request.Sender{RetryFor: retryFor}, swaps: semaphore.NewWeighted(MaxSwaps)}, nil
 }
 
 // Namespace returns the Consul namespace that entries go to.

@@ -79,6 +79,10 @@ func (c *Client) Entry(ctx context.Context, id entry.ID) (e *entry.Entry, err er
 	return e, nil
 }
 
+// MaxSwaps is how many writes to entries a client has under way at once; more wait. Raft commits
+// those that arrive together in one step, but an agent allows each address only 200 connections.
+const MaxSwaps = 32
+
 // Swap replaces the entry that was read as old with next, and reports whether
 // it was still as read. Either may be nil, for no entry.
 //
@@ -102,6 +106,10 @@ func (c *Client) Swap(ctx context.Context, id entry.ID, old, next *entry.Entry, 
 	if err != nil {
 		return false, err
 	}
+	if c.swaps.Acquire(ctx, 1) != nil {
+		return false, c.explain(ctx, doing+id.String(), context.Cause(ctx))
+	}
+	defer c.swaps.Release(1)
 	var repeated bool
 	tookEffect := func(ctx context.Context) (bool, error) {
 		live, err := c.Entry(ctx, id)

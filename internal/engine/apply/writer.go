@@ -38,7 +38,7 @@ func newWriter(locked context.Context, client *consul.Client, stored map[entry.I
 func (w *writer) writeAll(ctx context.Context, changes []plan.Change) (undo []plan.Change, err error) {
 	// The largest takes longest, and must not be left to run alone at the end.
 	bySize := slices.SortedStableFunc(slices.Values(changes), func(a, b plan.Change) int { return len(b.Edits) - len(a.Edits) })
-	err = fanout.Each(ctx, bySize, func(_ context.Context, c plan.Change) error {
+	err = fanout.EachAtMost(ctx, consul.MaxSwaps, bySize, func(_ context.Context, c plan.Change) error {
 		back, err := w.write(c)
 		w.mu.Lock()
 		defer w.mu.Unlock()

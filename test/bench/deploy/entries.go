@@ -13,10 +13,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waypost-mesh/waypost/internal/client/consul"
 	"github.com/waypost-mesh/waypost/test/stack"
 )
 
-const writers = 8
+const writers = consul.MaxSwaps // as many as Waypost has
 
 type bench struct {
 	*stack.Cluster
