@@ -114,7 +114,7 @@ func (r *Record) Accept() {
 
 // Accepts reports whether a user ran just this declaration.
 func (r Record) Accepts(d declaration.Declaration) bool {
-	return slices.Contains(r.Accepted, d.Digest())
+	return len(r.Accepted) > 0 && slices.Contains(r.Accepted, d.Digest())
 }
 
 // Retained is a selector that is on its way out.

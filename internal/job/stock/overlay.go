@@ -61,8 +61,8 @@ func overlayList(original, before, after []gjson.Result) string {
 }
 
 func overlayObject(original, before, after object) string {
-	var parts []string
-	handled := map[string]bool{}
+	parts := make([]string, 0, len(original.keys))
+	handled := make(map[string]bool, len(original.keys))
 	for _, key := range original.keys {
 		typed := before.resolve(key.name)
 		handled[typed] = true
@@ -91,7 +91,8 @@ type object struct {
 type objectKey struct{ name, quoted string }
 
 func members(value gjson.Result) object {
-	o := object{values: map[string]string{}}
+	const usual = 16 // keys in an upstream, which is what a large job has most of
+	o := object{make([]objectKey, 0, usual), make(map[string]string, usual)}
 	for key, member := range value.ForEach {
 		if _, repeated := o.values[key.Str]; !repeated {
 			o.keys = append(o.keys, objectKey{key.Str, key.Raw})

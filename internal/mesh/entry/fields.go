@@ -52,7 +52,8 @@ func (n normaliser) same(kind Kind, path Path, a, b Value) bool {
 		return true
 	}
 	s := shapeAt(kind, path)
-	return pack(n.value(s, a.unpack())) == pack(n.value(s, b.unpack()))
+	x, y := n.value(s, a.unpack()), n.value(s, b.unpack())
+	return (x == nil) == (y == nil) && pack(x) == pack(y)
 }
 
 func shapeAt(kind Kind, path Path) *shape {

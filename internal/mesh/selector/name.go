@@ -3,7 +3,6 @@ package selector
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -126,7 +125,7 @@ type digest []byte
 func (d *digest) add(field string, values ...string) {
 	*d = append(*d, field...)
 	for _, v := range values {
-		*d = fmt.Appendf(*d, " %d:%s", len(v), v)
+		*d = append(*d, " "+strconv.Itoa(len(v))+":"+v...)
 	}
 	*d = append(*d, '\n')
 }
