@@ -226,6 +226,7 @@ func TestOnlyANewSubmissionCutsACheckShort(t *testing.T) {
 		{stream, 3, 0, true},
 		{list, 3, 3, false},
 		{list, 4, 4, true},
+		{stream, 3, 0, false}, // a new stream repeats all since the last list
 		{stream, 4, 0, false},
 		{list, 1, 1, true}, // Nomad was restored from a snapshot
 	} {

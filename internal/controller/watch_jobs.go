@@ -88,9 +88,11 @@ func (w *jobWatch) stream(ctx context.Context) {
 	}
 }
 
+// submitted ignores older versions, which a new stream repeats if they came after the last list.
 func (w *jobWatch) submitted(job nomad.JobRef, is nomad.Listed) {
 	w.queue.add(func(e *events) {
-		if w.isNew(job, is) {
+		if is.Spec > w.specs[job] {
+			w.specs[job] = is.Spec
 			e.noteJob(job, is, true)
 		}
 	})
