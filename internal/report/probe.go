@@ -93,11 +93,7 @@ func (r *Reporter) readProxy(ctx context.Context, of proxyOf) probe.Proxy {
 		return p
 	}
 	read := func() (probe.Reading, error) {
-		output, err := r.nomad.Exec(ctx, alloc, task.Name, probe.Command...)
-		if err != nil {
-			return probe.Reading{}, err
-		}
-		return probe.Parse(output)
+		return probe.Read(func() ([]byte, error) { return r.nomad.Exec(ctx, alloc, task.Name, probe.Command...) })
 	}
 	p.Before, err = read()
 	if err == nil {

@@ -5,6 +5,7 @@ package probe
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -73,6 +74,22 @@ type Endpoint struct {
 func (e Endpoint) Healthy() bool { return e.Health == "healthy" }
 
 var healthLine = regexp.MustCompile(`^(.+?)::(.+)::health_flags::(.+)$`)
+
+// Read parses the output of run, which runs [Command]. On a busy node Nomad's exec can report
+// success and yet lose output, so a reply that is cut short is asked for again.
+func Read(run func() ([]byte, error)) (Reading, error) {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		output, err := run()
+		if err != nil {
+			return Reading{}, err
+		}
+		r, err := Parse(output)
+		if !errors.Is(err, io.ErrUnexpectedEOF) || attempt == attempts {
+			return r, err
+		}
+	}
+}
 
 // Parse reads the output of [Command].
 func Parse(output []byte) (Reading, error) {
