@@ -39,11 +39,11 @@ func (c *compiler) keepUpstreamVariables(g *stock.Group, dials []dial) {
 	names.byService(dials)
 	c.found.Add(names.byAlias(dials)...)
 	c.found.Add(names.byTags(dials)...)
-	if slices.ContainsFunc(dials, func(d dial) bool { return d.renamed() }) || len(names.lost) > 0 {
-		c.checkLostVariables(g, names, dials) // while the group has only the user's text
-	}
 	if len(names.vars) > 0 {
 		c.provide(g, names.vars)
+	}
+	if slices.ContainsFunc(dials, func(d dial) bool { return d.renamed() }) || len(names.lost) > 0 {
+		c.checkLostVariables(g, names, dials)
 	}
 }
 

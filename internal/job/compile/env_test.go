@@ -119,6 +119,10 @@ func TestFindingsAboutUpstreamVariables(t *testing.T) {
 			two(s, "", "")
 			s.task.Templates = []stock.Template{{EmbeddedTmpl: `{{ env "NOMAD_UPSTREAM_PORT_my-api" }}`}}
 		}, warns(codeLostVariable, `Task "app"`)},
+		{"lost variable in job meta that the group gets a copy of", func(s *shop) {
+			two(s, "", "")
+			s.Job.Meta = map[string]string{"peers": "${NOMAD_UPSTREAM_ADDR_my_api_a},${NOMAD_UPSTREAM_ADDR_my_api}"}
+		}, slices.Concat(fails(codeLostVariable, "The group's meta"), warns(codeLostVariable, "The job's meta"))},
 		{"variable kept by an alias", func(s *shop) { two(s, "my-api", "${NOMAD_UPSTREAM_ADDR_my_api}") }, nil},
 		{"variable named after tags", func(s *shop) { two(s, "", "${NOMAD_UPSTREAM_ADDR_my_api_a}") }, nil},
 		{"variable set by the user", func(s *shop) {

@@ -167,6 +167,9 @@ func (c *compiler) checkLostVariables(g *stock.Group, names upstreamNames, dials
 		search(fmt.Sprintf("Service %q", c.serviceName(g, s)), s, nil, true)
 	}
 	for _, t := range g.Tasks {
-		search(fmt.Sprintf("Task %q", t.Name), t, t.Env, true)
+		written := *t // without the variables that Waypost provides, which may be thousands
+		written.Env = maps.Clone(t.Env)
+		maps.DeleteFunc(written.Env, func(name, value string) bool { return value != "" && names.vars[name] == value })
+		search(fmt.Sprintf("Task %q", t.Name), written, t.Env, true)
 	}
 }
