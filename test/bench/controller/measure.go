@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	consul "github.com/hashicorp/consul/api"
 
 	"github.com/waypost-mesh/waypost/internal/controller"
+	"github.com/waypost-mesh/waypost/test/bench/target"
 	"github.com/waypost-mesh/waypost/test/stack"
 )
 
@@ -172,8 +172,8 @@ func (b *bench) latency(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.note("registration to entries, p50", percentile(times, 50), "ms", none)
-	b.note("registration to entries, p99", percentile(times, 99), "ms", 500)
+	b.note("registration to entries, p50", target.Percentile(times, 50), "ms", none)
+	b.note("registration to entries, p99", target.Percentile(times, 99), "ms", 500)
 	b.note("  the controller's CPU time for each", used.Seconds()*1000/changes, "ms", none)
 	err = b.stop(ctx)
 	b.note("peak resident memory", b.memory, "MB", 150)
@@ -193,7 +193,7 @@ func (b *bench) oneService(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.note(fmt.Sprintf("registration to entries for those, slowest of %d", crowdChanges), percentile(times, 100), "ms", none)
+	b.note(fmt.Sprintf("registration to entries for those, slowest of %d", crowdChanges), target.Percentile(times, 100), "ms", none)
 	err = b.stop(ctx)
 	b.note("peak resident memory with those, and with verdicts", b.memory, "MB", 350)
 	return err
@@ -232,8 +232,4 @@ func (b *bench) awaitRedirect(ctx context.Context, name string) error {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-}
-
-func percentile(sorted []float64, p float64) float64 {
-	return sorted[int(math.Ceil(p/100*float64(len(sorted))))-1]
 }

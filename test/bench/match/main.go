@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -53,8 +52,4 @@ func (b backend) tags() []string { return []string{"registry-" + b.registry, "en
 // anyBackend has placeholders for values, so its tags and its host are the pattern.
 var anyBackend = backend{"{registry}", "{env}"}
 
-func percentile(samples []float64, p float64) float64 {
-	return slices.Sorted(slices.Values(samples))[int(math.Ceil(p/100*float64(len(samples))))-1]
-}
-
-func median(samples []float64) float64 { return percentile(samples, 50) }
+func median(samples []float64) float64 { return target.Percentile(samples, 50) }

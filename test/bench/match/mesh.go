@@ -236,11 +236,11 @@ func (b *bench) newBackends(ctx context.Context) (target.Target, error) {
 	controllerAfter, controllerErr := controller.CPUTime()
 	consulAfter, consulErr := b.ConsulAgent.CPUTime()
 	added := int64(len(toAnswer))
-	fmt.Printf("%-26s median %.0f ms, p99 %.0f ms, of %d\n", "Registration to an answer", median(toAnswer), percentile(toAnswer, 99), added)
-	fmt.Printf("%-26s median %.0f ms, p99 %.0f ms\n", "  to the route in Consul", median(toRoute), percentile(toRoute, 99))
+	fmt.Printf("%-26s median %.0f ms, p99 %.0f ms, of %d\n", "Registration to an answer", median(toAnswer), target.Percentile(toAnswer, 99), added)
+	fmt.Printf("%-26s median %.0f ms, p99 %.0f ms\n", "  to the route in Consul", median(toRoute), target.Percentile(toRoute, 99))
 	fmt.Printf("%-26s %d ms in the controller, %d ms in Consul\n", "  CPU time for each",
 		(controllerAfter-controllerBefore).Milliseconds()/added, (consulAfter-consulBefore).Milliseconds()/added)
-	return target.AtMost("Registration to an answer, p99 in s", percentile(toAnswer, 99)/1000, 1), errors.Join(controllerErr, consulErr)
+	return target.AtMost("Registration to an answer, p99 in s", target.Percentile(toAnswer, 99)/1000, 1), errors.Join(controllerErr, consulErr)
 }
 
 // addBackend registers the nth, and returns the milliseconds until Consul has its

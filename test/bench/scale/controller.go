@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"syscall"
 	"time"
 
 	consul "github.com/hashicorp/consul/api"
 
+	"github.com/waypost-mesh/waypost/test/bench/target"
 	"github.com/waypost-mesh/waypost/test/stack"
 )
 
@@ -66,14 +66,9 @@ func (b bench) timeController(ctx context.Context, jobs []caller) (p99 float64, 
 		name  string
 		times []float64
 	}{{"all changes", first}, {"each job's first", first[:changedJobs]}, {"if a name is removed too", second}} {
-		fmt.Printf("    %-26s median %.3f s, p99 %.3f s of %d\n", row.name, percentile(row.times, 50), percentile(row.times, 99), len(row.times))
+		fmt.Printf("    %-26s median %.3f s, p99 %.3f s of %d\n", row.name, target.Percentile(row.times, 50), target.Percentile(row.times, 99), len(row.times))
 	}
-	return percentile(first, 99), nil
-}
-
-// percentile goes by the nearest rank.
-func percentile(times []float64, percent int) float64 {
-	return slices.Sorted(slices.Values(times))[(len(times)*percent+99)/100-1]
+	return target.Percentile(first, 99), nil
 }
 
 // timeChanges returns the seconds for each job.
