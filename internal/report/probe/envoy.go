@@ -75,8 +75,8 @@ func (e Endpoint) Healthy() bool { return e.Health == "healthy" }
 
 var healthLine = regexp.MustCompile(`^(.+?)::(.+)::health_flags::(.+)$`)
 
-// Read parses the output of run, which runs [Command]. On a busy node Nomad's exec can report
-// success and yet lose output, so a reply that is cut short is asked for again.
+// Read parses the output of run, which runs [Command]. On a busy node an exec can succeed
+// with incomplete output, so a reply that is cut short is asked for again.
 func Read(run func() ([]byte, error)) (Reading, error) {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
