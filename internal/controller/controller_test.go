@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/internal/controller"
 	"github.com/waypost-mesh/waypost/test/fake"
+	"github.com/waypost-mesh/waypost/test/fake/deploytest"
 )
 
 // start runs a controller until the returned function is called, or its process is killed.
@@ -201,6 +203,62 @@ func TestSteadySubmissionsCauseNoListingsButAnEditIsRepaired(t *testing.T) {
 		submitFor(3 * time.Second)
 		if !selectsBlue(c)() {
 			t.Error("a deleted entry is not put back while submissions go on")
+		}
+	})
+}
+
+func TestRepairsAnEntryThatCameAndWentBetweenTwoListings(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		defer start(t, c.NewProcess())()
+		submit(t, c, "api")
+		time.Sleep(time.Minute)
+
+		c.Call(t, http.MethodDelete, "/v1/config/service-resolver/picked", "")
+		time.Sleep(100 * time.Millisecond) // the watch has answered, and pauses for longer
+		if !selectsBlue(c)() {
+			t.Fatal("the entry is not put back at once")
+		}
+		c.Call(t, http.MethodDelete, "/v1/config/service-resolver/picked", "")
+		within(t, 5*time.Second, "the entry, for the second time", selectsBlue(c))
+	})
+}
+
+func TestReleasesAJobThatCameAndWentBetweenTwoListings(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		purged := make(chan struct{})
+		p := c.NewProcess()
+		p.Fault = func(r fake.Request) fake.Fault {
+			if r.Call == "GET /v1/jobs" && r.N == 2 {
+				<-purged
+			}
+			return fake.Fault{}
+		}
+		defer start(t, p)()
+		time.Sleep(time.Minute)
+
+		const declaration = `{"selectors": {"picked": {"service": "api", "tags": ["blue"]}}}`
+		deploytest.Run(t, c, "brief", declaration)
+		time.Sleep(2 * time.Second) // in which the ledger shows the job to the controller
+		err := c.NewProcess().Nomad.Stop(t.Context(), fake.Job("brief", declaration).Job, nomad.StopOptions{Purge: true})
+		close(purged)
+		if err != nil {
+			t.Fatal(err)
+		}
+		within(t, 10*time.Second, "the clean-up", func() bool { s := c.State(); return len(s.Entries)+len(s.Keys) == 0 })
+	})
+}
+
+func TestLeavesAJobAloneOnceItsEntriesAreListed(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		p := c.NewProcess()
+		defer start(t, p)()
+		c.PutEntries(t, `{"Kind": "mesh"}`, `{"Kind": "proxy-defaults", "Name": "global"}`, `{"Kind": "service-defaults", "Name": "Api"}`)
+		submit(t, c, "API")
+		time.Sleep(5 * time.Second)
+		before := len(p.Sent())
+		time.Sleep(time.Minute)
+		if i := slices.IndexFunc(p.Sent()[before:], func(r fake.Request) bool { return r.Call == "GET /v1/kv/waypost/index/stamp" }); i >= 0 {
+			t.Errorf("an idle controller read the ledger again: %v", p.Sent()[before:])
 		}
 	})
 }

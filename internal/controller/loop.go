@@ -123,6 +123,9 @@ func (l *loop) pass(ctx context.Context, work func() ([]jobstate.Result, error))
 		l.schedule.wake(job, time.Now())
 	}
 	for _, r := range results {
+		if l.schedule.listings.lackJob(r) {
+			l.syncer.forget(r.JobRef)
+		}
 		l.log(r, l.schedule.record(r, l.syncer.nextLook(r), time.Now()))
 	}
 	l.metrics.setJobs(l.schedule.count())

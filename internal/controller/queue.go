@@ -16,6 +16,7 @@ type events struct {
 	everything bool            // any entry may have changed
 	edited     bool            // some of those changes are not the controller's own
 	submitted  bool            // a job that declares something has a new version
+	listings   listings        // those that are new
 
 	read    bool // a check has ended its read of the cluster
 	readErr error
@@ -27,7 +28,7 @@ type jobEvent struct {
 }
 
 func newEvents() events {
-	return events{jobs: map[nomad.JobRef]jobEvent{}, names: map[string]bool{}, services: map[string]bool{}}
+	return events{jobs: map[nomad.JobRef]jobEvent{}, names: map[string]bool{}, services: map[string]bool{}, listings: newListings()}
 }
 
 func (e *events) noteJob(job nomad.JobRef, is nomad.Listed, resubmitted bool) {

@@ -29,6 +29,7 @@ const (
 // schedule says when to look at which job. It does no I/O and reads no clock.
 type schedule struct {
 	jobs      map[nomad.JobRef]*tracked
+	listings  listings
 	resyncAt  time.Time
 	restUntil time.Time // only submissions are acted on before it
 
@@ -45,7 +46,7 @@ type tracked struct {
 	urgent    bool          // it was just submitted, so there is most likely something to write
 	waitedFor bool          // a new instance or node may be waiting for its route, so no rest delays the look
 	inCheck   bool          // it waits for its result from the check that is under way
-	retry     time.Duration // the last pause after trouble
+	retry     time.Duration // the last pause after trouble, or after a result that the listings lack
 
 	// From the last result.
 	state    jobstate.State
@@ -56,7 +57,9 @@ type tracked struct {
 	nodes    bool
 }
 
-func newSchedule() *schedule { return &schedule{jobs: map[nomad.JobRef]*tracked{}} }
+func newSchedule() *schedule {
+	return &schedule{jobs: map[nomad.JobRef]*tracked{}, listings: newListings()}
+}
 
 // wake makes a job due, and starts to track it if need be. One that is due
 // already keeps its place in line.
@@ -74,6 +77,7 @@ func (s *schedule) wake(job nomad.JobRef, now time.Time) *tracked {
 
 // note takes in events, and returns the jobs that have changed in Nomad.
 func (s *schedule) note(e events, now time.Time) (changed []nomad.JobRef) {
+	s.listings.update(e.listings)
 	var anyResubmitted bool // any job may declare a new backend
 	for job, what := range e.jobs {
 		anyResubmitted = anyResubmitted || what.resubmitted
@@ -231,7 +235,7 @@ func (s *schedule) record(r jobstate.Result, again time.Duration, now time.Time)
 		t.due, t.waitedFor, t.retry = was.due, was.waitedFor, was.retry
 	case r.Gone():
 		delete(s.jobs, r.JobRef)
-	case r.State.Troubled():
+	case r.State.Troubled(), s.listings.lackJob(r), s.listings.lackEntry(r):
 		t.due, t.retry = now.Add(pause), pause
 	case again > 0:
 		t.due = now.Add(again)

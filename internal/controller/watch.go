@@ -43,6 +43,7 @@ func (l *loop) watchEntries(ctx context.Context, kind entry.Kind) {
 			// cannot tell what happened in between.
 			e.everything = e.everything || known == nil
 			e.edited = e.edited || edits != reportedEdits
+			e.listings.entries[kind] = listed
 			for name, is := range listed {
 				if known[name] != is {
 					e.names[entry.FoldName(name)] = true

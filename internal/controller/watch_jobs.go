@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +53,7 @@ func (l *loop) watchJobs(ctx context.Context) {
 }
 
 func (w *jobWatch) compare(e *events, known, listed map[nomad.JobRef]nomad.Listed) {
+	e.listings.jobs = listed
 	for job, is := range listed {
 		if was := known[job]; is != was {
 			e.noteJob(job, is, was.Spec != is.Spec && w.isNew(job, is))
@@ -60,9 +62,9 @@ func (w *jobWatch) compare(e *events, known, listed map[nomad.JobRef]nomad.Liste
 	for job, was := range known {
 		if _, still := listed[job]; !still {
 			e.noteJob(job, nomad.Listed{}, was.Spec != 0)
-			delete(w.specs, job)
 		}
 	}
+	maps.DeleteFunc(w.specs, func(job nomad.JobRef, _ uint64) bool { _, still := listed[job]; return !still })
 }
 
 // isNew reports whether neither way has shown this version of a job before.

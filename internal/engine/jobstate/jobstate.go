@@ -6,6 +6,7 @@ package jobstate
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
@@ -13,6 +14,7 @@ import (
 	"github.com/waypost-mesh/waypost/internal/engine/ledger"
 	"github.com/waypost-mesh/waypost/internal/engine/plan"
 	"github.com/waypost-mesh/waypost/internal/engine/snapshot"
+	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
 
 // State is where a job stands with Consul.
@@ -72,6 +74,9 @@ type Result struct {
 	Counted  []string      `json:"-"` // those among them whose health does so too
 	Nodes    bool          `json:"-"` // whether a change to a node does so
 
+	Running bool       `json:"-"` // Nomad has the job, and it is not stopped
+	Entries []entry.ID `json:"-"` // those that its plan found in Consul, or creates
+
 	Values map[string][]plan.Value `json:"-"` // see [plan.Plan]
 	Limits map[string]int          `json:"-"` // see [plan.Plan]
 
@@ -113,7 +118,7 @@ func Check(ctx context.Context, reader *snapshot.Reader, job Job) Result {
 // plan. If it is not, [Result.After] completes it.
 func WithoutPlan(reader *snapshot.Reader, job Job) (r Result, known bool) {
 	owner := reader.Owner(job.JobRef)
-	r = Result{JobRef: job.JobRef, Record: reader.Record(owner)}
+	r = Result{JobRef: job.JobRef, Record: reader.Record(owner), Running: job.Err == nil && job.Request.Stage != plan.Stopped}
 	r.Names, r.Nodes = job.Request.Names(r.Record), job.Request.FollowsNodes()
 	declared := ledger.Record{Declaration: job.Request.Declaration}
 	r.Services = slices.Concat(plan.FollowedServices(r.Record), plan.FollowedServices(declared))
@@ -139,6 +144,12 @@ func WithoutPlan(reader *snapshot.Reader, job Job) (r Result, known bool) {
 // After returns the result of a job whose plan has been carried out, or has ended in err.
 func (r Result) After(p plan.Plan, err error) Result {
 	r.Changes, r.Values, r.Limits = p.Changes, p.Values, p.Limits
+	r.Entries = slices.Collect(maps.Keys(p.Stored))
+	for _, c := range p.Changes {
+		if c.Action == plan.Create {
+			r.Entries = append(r.Entries, c.ID())
+		}
+	}
 	for _, values := range p.Values {
 		for _, v := range values {
 			r.Names = append(r.Names, v.Name)
