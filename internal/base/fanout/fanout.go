@@ -21,13 +21,22 @@ func Each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 // EachAtMost is [Each] with another width.
 func EachAtMost[T any](ctx context.Context, width int, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(width)
+	waiting := make(chan T, len(items))
 	for _, item := range items {
+		waiting <- item
+	}
+	close(waiting)
+	for range min(width, len(items)) { // a goroutine for each item would have to grow its stack anew
 		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
+			for item := range waiting {
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				if err := do(ctx, item); err != nil {
+					return err
+				}
 			}
-			return do(ctx, item)
+			return nil
 		})
 	}
 	return group.Wait()
