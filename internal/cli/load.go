@@ -142,14 +142,14 @@ func (a *app) submission(ctx context.Context, cmd *cli.Command, c *console) (*de
 
 // submission returns the job as Nomad is to get it.
 func (job loaded) submission(cmd *cli.Command) nomad.Submission {
-	s := nomad.Submission{Job: job.Job, JSON: job.Job.JSON(), Tokens: job.tokens, PolicyOverride: cmd.Bool("policy-override")}
+	s := nomad.NewSubmission(job.Job)
+	s.Tokens, s.PolicyOverride = job.tokens, cmd.Bool("policy-override")
 
 	// Nomad's UI can resubmit the attached source but cannot parse additions, so a job with
 	// additions gets its stock form attached.
-	s.Source = api.JobSubmission{Source: string(stock.Wrap(s.JSON)), Format: "json"}
 	if !job.UsesAdditions && job.source.Plain() {
 		source := job.source.Submission()
-		s.Source = api.JobSubmission{Source: source.Source, Format: source.Format, VariableFlags: source.VariableFlags, Variables: source.Variables}
+		s.Source = &api.JobSubmission{Source: source.Source, Format: source.Format, VariableFlags: source.VariableFlags, Variables: source.Variables}
 	}
 	return s
 }

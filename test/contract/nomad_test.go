@@ -4,6 +4,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
+
 	"github.com/waypost-mesh/waypost/internal/client/consul"
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/test/fake"
@@ -82,7 +84,7 @@ func TestSubmissionCanBeFoundWithoutItsReply(t *testing.T) {
 		want(t, "another job", find(theirs, 0), "")
 
 		otherSource := ours
-		otherSource.Source.Source += " "
+		otherSource.Source = &api.JobSubmission{Source: string(ours.Job.Wrapped()) + " ", Format: "json"}
 		want(t, "the same meta from another source", find(otherSource, 0), "")
 		ok(c.Register(t.Context(), theirs, index))(t)
 		want(t, "after someone else's", find(ours, 0), registered.EvalID)

@@ -3,8 +3,6 @@ package fake
 import (
 	"fmt"
 
-	"github.com/hashicorp/nomad/api"
-
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/internal/job/stock"
 )
@@ -37,5 +35,5 @@ func submission(text []byte) nomad.Submission {
 	if err != nil {
 		panic(err)
 	}
-	return nomad.Submission{Job: job, JSON: text, Source: api.JobSubmission{Source: string(stock.Wrap(text)), Format: "json"}}
+	return nomad.NewSubmission(job)
 }

@@ -33,7 +33,7 @@ type registration struct {
 }
 
 func (s Submission) registration() registration {
-	return registration{s.with(s.Tokens), &s.Source, s.CheckIndex != nil, s.CheckIndex, s.EvalPriority, s.PolicyOverride, s.PreserveCounts, s.PreserveResources}
+	return registration{s.with(s.Tokens), s.source(), s.CheckIndex != nil, s.CheckIndex, s.EvalPriority, s.PolicyOverride, s.PreserveCounts, s.PreserveResources}
 }
 
 func (s Submission) submitting() call {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -24,12 +25,11 @@ func (c *Client) Parse(ctx context.Context, hcl, variables string) (json.RawMess
 	return job, err
 }
 
-// Submission is a job with the options of `nomad job run`.
+// Submission is a job with the options of `nomad job run`. It comes from [NewSubmission].
 type Submission struct {
 	Job    *stock.Job
-	JSON   json.RawMessage // of Job
-	Tokens stock.Tokens    // kept out of Job, and put back only in the request
-	Source api.JobSubmission
+	Tokens stock.Tokens       // kept out of Job, and put back only in the request
+	Source *api.JobSubmission // for Nomad to keep beside the job; nil for the job's own JSON
 
 	CheckIndex        *uint64 // the JobModifyIndex that the job must have; 0 for a new one
 	EvalPriority      int
@@ -37,16 +37,21 @@ type Submission struct {
 	PreserveCounts    bool
 	PreserveResources bool
 
-	replaces *stock.Job // the current version, if Job is an earlier one to revert to
+	json     func() json.RawMessage // of Job
+	replaces *stock.Job             // the current version, if Job is an earlier one to revert to
+}
+
+// NewSubmission returns that of a job, which must not change any more. The first request
+// encodes the job, so that other work can go on meanwhile.
+func NewSubmission(job *stock.Job) Submission {
+	return Submission{Job: job, json: sync.OnceValue(job.JSON)}
 }
 
 // Reverting returns the submission that takes a job from its current version back to an earlier one.
 func (c *Client) Reverting(ctx context.Context, current, earlier *stock.Job) (Submission, error) {
-	s := Submission{Job: earlier, JSON: earlier.JSON(), replaces: current}
+	s := NewSubmission(earlier)
 	source, err := c.source(ctx, earlier)
-	if source != nil {
-		s.Source = *source
-	}
+	s.Source, s.replaces = cmp.Or(source, new(api.JobSubmission)), current
 	return s, err
 }
 
@@ -56,11 +61,19 @@ func (s Submission) ID() string { return cmp.Or(s.Job.ID, s.Job.Name) }
 // with returns the job's JSON with tokens in it.
 func (s Submission) with(tokens stock.Tokens) json.RawMessage {
 	if tokens == (stock.Tokens{}) {
-		return s.JSON
+		return s.json()
 	}
 	job := *s.Job
 	job.Tokens = tokens
 	return job.JSON()
+}
+
+// source returns what Nomad is to keep beside the job.
+func (s Submission) source() *api.JobSubmission {
+	if s.Source != nil {
+		return s.Source
+	}
+	return &api.JobSubmission{Source: string(stock.Wrap(s.json())), Format: "json"}
 }
 
 // Plan is Nomad's dry run of a submission.
@@ -150,7 +163,7 @@ func (c *Client) Needless(ctx context.Context, s Submission, p *Plan, registered
 		return false, nil
 	}
 	unsure := p.launches || p.updates(func(u *api.DesiredUpdates) uint64 { return u.InPlaceUpdate })
-	if !p.Idle() || !unsure || !selfContained(s.Source) || registered == nil {
+	if !p.Idle() || !unsure || !s.selfContained() || registered == nil {
 		return p.Idle() && !unsure, nil
 	}
 	kept, err := c.source(ctx, registered)
@@ -168,15 +181,16 @@ func (c *Client) source(ctx context.Context, version *stock.Job) (kept *api.JobS
 }
 
 func (s Submission) hasSource(kept api.JobSubmission) bool {
-	return kept.Source == s.Source.Source && kept.Variables == s.Source.Variables && maps.Equal(kept.VariableFlags, s.Source.VariableFlags)
+	own := s.source()
+	return kept.Source == own.Source && kept.Variables == own.Variables && maps.Equal(kept.VariableFlags, own.VariableFlags)
 }
 
 var fileFunction = regexp.MustCompile(`\bfile\w*\s*\(`)
 
-// selfContained reports whether a source and its variables determine the job. They do not if
+// selfContained reports whether the source and its variables determine the job. They do not if
 // the source calls a function that reads files.
-func selfContained(source api.JobSubmission) bool {
-	return source.Format == "json" || !fileFunction.MatchString(source.Source)
+func (s Submission) selfContained() bool {
+	return s.Source == nil || s.Source.Format == "json" || !fileFunction.MatchString(s.Source.Source)
 }
 
 func (p *Plan) updates(count func(*api.DesiredUpdates) uint64) bool {

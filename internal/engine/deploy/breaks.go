@@ -21,6 +21,11 @@ import (
 // and whatever goes wrong in it is left to the later steps.
 func (d *Deployer) checkCalls(ctx context.Context, sub submission) error {
 	found, err := d.brokenBy(ctx, sub)
+	return d.judgeCalls(ctx, sub, found, err)
+}
+
+// judgeCalls is [Deployer.checkCalls] for what [Deployer.brokenBy] has returned.
+func (d *Deployer) judgeCalls(ctx context.Context, sub submission, found diag.List, err error) error {
 	if err != nil && d.strict.On {
 		return err
 	}

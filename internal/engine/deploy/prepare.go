@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/internal/diag"
@@ -32,21 +33,34 @@ type submission struct {
 // prepare has Nomad validate the job, and makes sure that both agents answer,
 // so that one run reports the trouble with either. access tells a plan from a run.
 func (d *Deployer) prepare(ctx context.Context, s nomad.Submission, adopt bool, access snapshot.Access) (submission, error) {
+	return d.prepareAnd(ctx, s, adopt, access, func(context.Context, submission) {})
+}
+
+// prepareAnd is [Deployer.prepare] with something to read while Nomad is at work. That gets no
+// dry run, must show nothing, and is cut short if Nomad refuses the job.
+func (d *Deployer) prepareAnd(ctx context.Context, s nomad.Submission, adopt bool, access snapshot.Access, meanwhile func(context.Context, submission)) (submission, error) {
 	if err := d.checkDestination(s); err != nil {
 		return submission{}, err
 	}
 	sub := submission{Submission: s, adopt: adopt, registered: d.reader.ReadJob(ctx, d.ref(s.ID()))}
-	var nomadErr, consulErr error
-	var dryRun sync.WaitGroup
-	dryRun.Go(func() { sub.dryRun, nomadErr = d.dryRun(ctx, s, sub.registered, access) })
+	var dryRun *nomad.Plan
+	validating, unrefused := errgroup.WithContext(ctx)
+	validating.Go(func() (err error) {
+		dryRun, err = d.dryRun(ctx, s, sub.registered, access)
+		return err
+	})
 	sub.asks, sub.asksErr = d.reader.Submitting(sub.registered, s.Job)
+	var consulErr error
 	if declaration.Declares(s.Job) {
 		_, consulErr = d.consul.Agent(ctx)
 	}
-	dryRun.Wait()
-	if err := errors.Join(cmp.Or(nomadErr, sub.registered.Err), consulErr); err != nil {
+	if sub.registered.Err == nil && consulErr == nil {
+		meanwhile(unrefused, sub)
+	}
+	if err := errors.Join(cmp.Or(validating.Wait(), sub.registered.Err), consulErr); err != nil {
 		return submission{}, err
 	}
+	sub.dryRun = dryRun
 
 	found := nomadWarnings(sub.dryRun.Warnings)
 	if !sub.registered.Stopped() {

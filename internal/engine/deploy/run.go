@@ -21,7 +21,9 @@ type RunOptions struct {
 // removes what is no longer needed.
 func (d *Deployer) Run(ctx context.Context, s nomad.Submission, options RunOptions) (Outcome, error) {
 	outcome := Outcome{Entries: []plan.Change{}}
-	sub, err := d.prepare(ctx, s, options.Adopt, snapshot.ToWrite)
+	var broken diag.List
+	var brokenErr error
+	sub, err := d.prepareAnd(ctx, s, options.Adopt, snapshot.ToWrite, func(ctx context.Context, sub submission) { broken, brokenErr = d.brokenBy(ctx, sub) })
 	if err != nil {
 		return outcome, err
 	}
@@ -36,7 +38,7 @@ func (d *Deployer) Run(ctx context.Context, s nomad.Submission, options RunOptio
 			return outcome, err
 		}
 	}
-	if err := d.checkCalls(ctx, sub); err != nil {
+	if err := d.judgeCalls(ctx, sub, broken, brokenErr); err != nil {
 		return outcome, err
 	}
 	after, err := d.begin(ctx, sub, followed, options, &outcome)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -182,6 +183,30 @@ func TestSyncThatLosesTheLockSaysWhatIsHalfDone(t *testing.T) {
 		p.Fault = fake.At(toConsul("PUT /v1/config/service-resolver/api"), fake.Fault{Kind: fake.Hang, Lasting: true})
 		if r := syncAll.in(p); !r.says("WP723") {
 			t.Error(r)
+		}
+	})
+}
+
+func TestNomadsRefusalDoesNotWaitForTheCheckOfCalls(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		must(t, c, run("web", webOfAPI)) // so that the ledger is read
+		var hung atomic.Bool
+		p := c.NewProcess()
+		p.Fault = func(r fake.Request) fake.Fault {
+			switch {
+			case strings.HasSuffix(r.Call, "/plan"):
+				time.Sleep(time.Second)
+				return fake.Fault{Kind: http.StatusBadRequest, Words: "no such driver"}
+			case strings.HasPrefix(r.Call, "GET /v1/kv/"):
+				hung.Store(true)
+				return fake.Fault{Kind: fake.Hang}
+			}
+			return fake.Fault{}
+		}
+		start := time.Now()
+		r := run("api", apiV1).in(p)
+		if took := time.Since(start); !hung.Load() || took > time.Second || len(r.found) != 1 || !strings.Contains(r.found[0].Detail, "no such driver") {
+			t.Errorf("after %v, with a read hung: %t: %v", took, hung.Load(), r)
 		}
 	})
 }
