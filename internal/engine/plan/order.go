@@ -24,7 +24,9 @@ import (
 func lift(in *input, want desired) (lifted state, found diag.List) {
 	lifted, built := state{}, state{}
 	for id := range want.entries {
-		built[id] = withReleased(want.decisions, id, in.before.state[id], always)
+		if id.Kind == entry.ServiceDefaults || id.Kind == entry.ProxyDefaults { // only they set protocols
+			built[id] = withReleased(want.decisions, id, in.before.state[id], always)
+		}
 	}
 	mid := in.before.with(built)
 	early := in.before.with(state{proxyDefaults: mid.state[proxyDefaults]}) // they are written first
