@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/waypost-mesh/waypost/internal/client/consul"
-	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
 
 // maxPauses bounds the wait for a burst: a watch or a check waits at most this many times its own pause.
@@ -26,7 +25,7 @@ type burst struct {
 // count runs a pass for submissions, and counts it and any edit since the last. An edit during
 // the pass looks like one of its own writes, and is found when the burst ends.
 func (b *burst) count(ctx context.Context, client *consul.Client, pass func() error) error {
-	before, err := entriesIndex(ctx, client)
+	before, err := client.EntriesIndex(ctx)
 	if err != nil {
 		return err
 	}
@@ -37,14 +36,8 @@ func (b *burst) count(ctx context.Context, client *consul.Client, pass func() er
 		return err
 	}
 	b.passes.Add(1)
-	b.index, err = entriesIndex(ctx, client)
+	b.index, err = client.EntriesIndex(ctx)
 	return err
-}
-
-// entriesIndex lists a kind that has at most one entry, since Consul has one index for all kinds.
-func entriesIndex(ctx context.Context, client *consul.Client) (uint64, error) {
-	_, index, err := client.EntryIndexes(ctx, entry.ProxyDefaults, 0)
-	return index, err
 }
 
 // wait sleeps for a pause, and for another as long as each has a submission and mayWait agrees.

@@ -120,9 +120,10 @@ func TestEntriesOfAllKindsHaveOneIndex(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ *nomad.Client, c *consul.Client) {
 		stacktest.Must(t, put(t, c, `{"Kind": "service-defaults", "Name": "indexed", "Protocol": "http"}`))
 		written := ok(c.Entry(t.Context(), entry.ID{Kind: entry.ServiceDefaults, Name: "indexed"}))(t)
-		_, index, err := c.EntryIndexes(t.Context(), entry.ProxyDefaults, 0)
-		stacktest.Must(t, err)
+		index := ok(c.EntriesIndex(t.Context()))(t)
 		want(t, "another kind's index has reached the write", index >= written.Index, true)
+		want(t, "it is deleted", ok(c.Swap(t.Context(), written.ID, written, nil, func(e *entry.Entry) bool { return e == nil }))(t), true)
+		want(t, "a deletion raises the index too", ok(c.EntriesIndex(t.Context()))(t) > index, true)
 	})
 }
 

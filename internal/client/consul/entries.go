@@ -24,8 +24,17 @@ type Listing struct {
 	Partial bool // ACLs may have hidden some entries
 }
 
-// Entries lists the entries of a kind.
+// Entries lists the entries of a kind. A long listing is not fetched twice if no entry has
+// changed in between, so the caller must not change the result.
 func (c *Client) Entries(ctx context.Context, kind entry.Kind) (Listing, error) {
+	if last, ok := c.listings.recent(kind); ok {
+		switch index, err := c.EntriesIndex(ctx); {
+		case err != nil:
+			return Listing{}, err
+		case index == last.index:
+			return last.Listing, nil
+		}
+	}
 	var texts []json.RawMessage
 	var header http.Header
 	err := c.onPrimary(ctx, "listing "+string(kind)+" entries", func(q *api.QueryOptions) (err error) {
@@ -35,16 +44,26 @@ func (c *Client) Entries(ctx context.Context, kind entry.Kind) (Listing, error) 
 	if err != nil {
 		return Listing{}, err
 	}
-	listing := Listing{Partial: filtered(header)}
+	partial := filtered(header)
 	if c.config.Token == "" { // Consul does not tell an anonymous caller that it left something out
 		lacking, err := c.lacks(ctx, []Right{ToRead(entry.ID{Kind: kind})})
 		if err != nil {
 			return Listing{}, err
 		}
-		listing.Partial = listing.Partial || len(lacking) > 0
+		partial = partial || len(lacking) > 0
 	}
-	listing.Entries, err = c.listings.decode(kind, texts)
-	return listing, err
+	index, err := indexIn(header)
+	if err != nil {
+		return Listing{}, err
+	}
+	return c.listings.decode(kind, texts, partial, index)
+}
+
+// EntriesIndex returns the index at which any entry last changed. Consul has one for all
+// kinds, so this lists a kind that has at most one entry.
+func (c *Client) EntriesIndex(ctx context.Context) (uint64, error) {
+	_, index, err := c.EntryIndexes(ctx, entry.ProxyDefaults, 0)
+	return index, err
 }
 
 // Secondaries returns the datacenters that copy the primary's entries.

@@ -3,39 +3,61 @@ package consul
 import (
 	"encoding/json"
 	"sync"
+	"time"
 
 	"github.com/waypost-mesh/waypost/internal/mesh/entry"
 )
 
-// listings caches the decoded entries of each kind's last listing, so that the next one
-// decodes only those that changed. The key is an entry's whole JSON, so the cache is never
-// stale. The zero value is ready for use.
+// listings has each kind's last listing, so that the next one decodes only the entries that
+// changed, or is not needed at all. The zero value is ready for use.
 type listings struct {
-	mu   sync.Mutex                            // guards last, whose inner maps never change
-	last map[entry.Kind]map[string]entry.Entry // by text
+	mu   sync.Mutex // guards last, whose values never change
+	last map[entry.Kind]decoded
 }
 
-func (l *listings) decode(kind entry.Kind, texts []json.RawMessage) ([]entry.Entry, error) {
-	l.mu.Lock()
-	known := l.last[kind]
-	l.mu.Unlock()
+// decoded is a listing as Consul gave it at some index.
+type decoded struct {
+	Listing
+	index  uint64
+	at     time.Time
+	byText map[string]entry.Entry // the key is an entry's whole JSON, so it is never stale
+}
 
-	entries, byText := make([]entry.Entry, len(texts)), make(map[string]entry.Entry, len(texts))
+const (
+	// A listing of fewer entries costs no more than asking whether it has changed.
+	reuseFrom = 50
+
+	// The index does not show that the token has lost a right, or that Consul was set up anew.
+	reuseFor = time.Minute
+)
+
+// recent returns the last listing of a kind, and whether that may stand for a new one
+// if Consul's index is still the same.
+func (l *listings) recent(kind entry.Kind) (decoded, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.last[kind]
+	return last, len(last.Entries) >= reuseFrom && !last.Partial && time.Since(last.at) < reuseFor
+}
+
+func (l *listings) decode(kind entry.Kind, texts []json.RawMessage, partial bool, index uint64) (Listing, error) {
+	known, _ := l.recent(kind)
+	next := decoded{Listing{make([]entry.Entry, len(texts)), partial}, index, time.Now(), make(map[string]entry.Entry, len(texts))}
 	for i, text := range texts {
-		e, ok := known[string(text)]
+		e, ok := known.byText[string(text)]
 		if !ok {
 			if err := e.UnmarshalJSON(text); err != nil {
-				return nil, err
+				return Listing{}, err
 			}
 		}
-		entries[i], byText[string(text)] = e, e
+		next.Entries[i], next.byText[string(text)] = e, e
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.last == nil {
-		l.last = map[entry.Kind]map[string]entry.Entry{}
+		l.last = map[entry.Kind]decoded{}
 	}
-	l.last[kind] = byText
-	return entries, nil
+	l.last[kind] = next
+	return next.Listing, nil
 }

@@ -6,25 +6,40 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waypost-mesh/waypost/internal/engine/ledger"
 	"github.com/waypost-mesh/waypost/internal/mesh/selector"
 	"github.com/waypost-mesh/waypost/test/fake"
 	"github.com/waypost-mesh/waypost/test/fake/deploytest"
 )
 
-// When a process lists the resolvers.
-const never, beforeLock, underLock = "", "only before it locks", "once it has locked"
+// When a process reads something that grows with the cluster.
+const never, beforeLock, underLock = "", "only without the lock", "under the lock"
 
-func listsResolvers(p *fake.Process) (when string) {
+func listsResolvers(p *fake.Process) string { return sends(p, "GET /v1/config/service-resolver") }
+func readsLedger(p *fake.Process) string {
+	return sends(p, "GET /v1/kv/"+ledger.OwnersPrefix+"?recurse")
+}
+
+func sends(p *fake.Process, call string) (when string) {
 	now := beforeLock
 	for _, r := range p.Sent() {
-		switch r.Call {
-		case "PUT /v1/session/create":
+		switch {
+		case r.Call == "PUT /v1/session/create":
 			now = underLock
-		case "GET /v1/config/service-resolver":
+		case strings.HasPrefix(r.Call, "PUT /v1/session/destroy/"):
+			now = beforeLock
+		case r.Call == call && when != underLock:
 			when = now
 		}
 	}
 	return when
+}
+
+// manyResolvers adds enough for a listing of them to be kept.
+func manyResolvers(t *testing.T, c *fake.Cluster) {
+	for i := range 50 {
+		c.PutEntries(t, fmt.Sprintf(`{"Kind": "service-resolver", "Name": "unrelated-%d"}`, i))
+	}
 }
 
 func selects(name, tag string) string {
@@ -44,13 +59,13 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 		byHand string
 		lists  string
 	}{
-		{command: run("api", speaks("http")), lists: underLock},
+		{command: run("api", speaks("http")), lists: beforeLock},
 		{command: run("web", tagged("blue"))},
 		{command: run("web", tagged("blue"))},
 		{command: run("twin", tagged("blue"))},
 		{command: run("cron", tagged("red")), byHand: `{"Kind": "service-defaults", "Name": "front", "Protocol": "http"}`},
-		{command: run("named", selects("api-green", "green")), lists: underLock},
-		{command: stop("twin"), lists: underLock, byHand: router},
+		{command: run("named", selects("api-green", "green")), lists: beforeLock},
+		{command: stop("twin"), lists: beforeLock, byHand: router},
 		{command: run("web", tagged("pink")), lists: beforeLock}, // to see which calls that breaks,
 		{command: run("web", tagged("grey")), lists: beforeLock},
 		{command: run("web", tagged("grey")), lists: beforeLock}, // blue stays for the router, which only a listing shows
@@ -58,6 +73,7 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 	var want []map[string]string
 	for _, large := range []bool{false, true} {
 		fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+			manyResolvers(t, c)
 			if large {
 				deploytest.Enlarge(t, c)
 			}
@@ -71,8 +87,8 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 				}
 				if !large {
 					want = append(want, c.Consul.Entries())
-				} else if diff := differences(want[i], c.Consul.Entries()); diff != "" || listsResolvers(p) != step.lists {
-					t.Errorf("step %d lists the resolvers %q\n%s", i, listsResolvers(p), diff)
+				} else if diff := differences(want[i], c.Consul.Entries()); diff != "" || listsResolvers(p) != step.lists || readsLedger(p) != step.lists {
+					t.Errorf("step %d lists the resolvers %q, and reads the whole ledger %q\n%s", i, listsResolvers(p), readsLedger(p), diff)
 				}
 			}
 			if filter, _ := c.Consul.Route(nameFor("blue")); !strings.Contains(filter, "blue") {
@@ -80,6 +96,25 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEntryThatIsWrittenBetweenTheListingAndTheLockCounts(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		manyResolvers(t, c)
+		deploytest.Enlarge(t, c)
+		must(t, c, run("web", tagged("blue")))
+		p := c.NewProcess()
+		p.Fault = func(r fake.Request) fake.Fault {
+			if r.Call == "PUT /v1/session/create" {
+				c.PutEntries(t, `{"Kind": "service-resolver", "Name": "front", "Redirect": {"Service": "`+nameFor("blue")+`"}}`)
+			}
+			return fake.Fault{}
+		}
+		r := stop("web").in(p)
+		if filter, _ := c.Consul.Route(nameFor("blue")); r.failed || !strings.Contains(filter, "blue") {
+			t.Errorf("the redirect's destination has the filter %q: %v", filter, r)
+		}
+	})
 }
 
 func TestLargeClusterIsListedUntilARunHasIndexedItsLedger(t *testing.T) {

@@ -58,7 +58,7 @@ func TestRefusedFirstLedgerWriteLeavesNothingHalfDone(t *testing.T) {
 
 func TestSlowNomadDoesNotHoldTheLock(t *testing.T) {
 	underTheLock := map[string]fake.Request{
-		"reading":    {Agent: fake.ToNomad, Call: "GET /v1/var/waypost/cluster", N: 2},
+		"reading":    {Agent: fake.ToNomad, Call: "GET /v1/var/waypost/cluster", N: 3},
 		"submitting": submission,
 	}
 	for name, request := range underTheLock {

@@ -46,6 +46,9 @@ func (d *Deployer) writeAndSubmit(ctx context.Context, sub submission, outcome *
 	if err := d.requireLedger(ctx, sub.asks.Declaration); err != nil {
 		return written{}, err
 	}
+	if err := d.readAhead(ctx, sub); err != nil {
+		return written{}, err
+	}
 
 	p, err := d.underLock(ctx, sub, outcome)
 	if isUnknownOutcome(err) {
@@ -56,6 +59,20 @@ func (d *Deployer) writeAndSubmit(ctx context.Context, sub submission, outcome *
 		}
 	}
 	return written{p.NeedsCleanUp, p.Record.Declaration}, err
+}
+
+// readAhead plans without the lock, if the cluster is large. Should that take all entries and records,
+// Consul then only has to confirm under the lock that none has changed.
+func (d *Deployer) readAhead(ctx context.Context, sub submission) error {
+	if err := d.reader.Refresh(ctx, d.ref(sub.ID())); err != nil || !d.reader.Ledger.IsPart() {
+		return err
+	}
+	req, err := d.request(sub)
+	if err == nil {
+		req.Narrow = true
+		_, _ = d.reader.Preview(ctx, req, snapshot.ToRead) // a conflict may be another run's work in progress
+	}
+	return err
 }
 
 // underLock writes the entries, and submits the job unless Nomad has it already.

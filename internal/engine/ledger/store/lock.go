@@ -92,7 +92,7 @@ func (s *Store) stage(r ledger.Record) []consul.KeyWrite {
 	if !r.Empty() {
 		next.records = []ledger.Record{r}
 	}
-	s.index, s.records[key] = 0, next
+	s.allIndex, s.partIndex, s.records[key] = 0, 0, next
 	var obsolete []string // also the parts of a write that was cut off
 	for old := range next.pairs {
 		if !slices.ContainsFunc(writes, func(w consul.KeyWrite) bool { return w.Key == old }) {

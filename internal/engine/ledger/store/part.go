@@ -27,8 +27,8 @@ func (s *Store) readPart(ctx context.Context, index uint64, owners []ledger.Owne
 	if s.failed && s.part == nil {
 		s.all = nil
 	}
-	if s.part == nil || s.index != index || slices.ContainsFunc(owners, func(o ledger.Owner) bool { return !s.part.keys[ledger.Key(o)] }) {
-		s.records, s.index, s.failed = map[string]*stored{}, index, false
+	if s.part == nil || s.partIndex != index || slices.ContainsFunc(owners, func(o ledger.Owner) bool { return !s.part.keys[ledger.Key(o)] }) {
+		s.records, s.partIndex, s.failed = map[string]*stored{}, index, false
 		s.part = &part{keys: map[string]bool{}, prefixes: map[string]bool{}}
 	}
 	_, err := s.Extend(ctx, owners, nil)

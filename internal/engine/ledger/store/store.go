@@ -28,10 +28,10 @@ type Store struct {
 
 	mu sync.Mutex // guards the rest during writes
 
-	// index is Consul's as of the copy. It only ever comes from the read that
-	// made the copy, and a write clears it: someone without the lock, such as an
+	// These are Consul's indexes as of all and of part. Each only ever comes from the read
+	// that made that copy, and a write clears both: someone without the lock, such as an
 	// operator who deletes a key, may have written just before or after.
-	index uint64
+	allIndex, partIndex uint64
 
 	records map[string]*stored // by the record's key
 	failed  bool               // a write has failed since the last read, so records may be wrong
@@ -82,15 +82,16 @@ func (s *Store) Update(ctx context.Context, owners ...ledger.Owner) (err error) 
 	}
 }
 
-// readAll reads the keys unless their index, which may be zero for unknown, is that of the copy.
+// readAll reads the keys unless their index, which may be zero for unknown, is that of the last such read.
 func (s *Store) readAll(ctx context.Context, index uint64) (err error) {
-	if s.index != 0 && s.part == nil {
-		if index == 0 {
-			index, err = s.client.KeysIndex(ctx, ledger.OwnersPrefix, 0)
-		}
-		if err != nil || index == s.index {
+	if s.allIndex != 0 && index == 0 {
+		if index, err = s.client.KeysIndex(ctx, ledger.OwnersPrefix, 0); err != nil {
 			return err
 		}
+	}
+	if s.allIndex != 0 && index == s.allIndex {
+		s.records, s.part = s.all, nil
+		return nil
 	}
 	pairs, index, err := s.client.Keys(ctx, ledger.OwnersPrefix)
 	if err != nil {
@@ -108,7 +109,7 @@ func (s *Store) readAll(ctx context.Context, index uint64) (err error) {
 			}
 		}
 	}
-	s.records, s.all, s.index, s.failed, s.part = records, records, index, false, nil
+	s.records, s.all, s.allIndex, s.failed, s.part = records, records, index, false, nil
 	return nil
 }
 
