@@ -14,6 +14,7 @@ import (
 
 	"github.com/waypost-mesh/waypost/internal/client/nomad"
 	"github.com/waypost-mesh/waypost/internal/controller"
+	"github.com/waypost-mesh/waypost/internal/mesh/selector"
 	"github.com/waypost-mesh/waypost/test/fake"
 	"github.com/waypost-mesh/waypost/test/fake/deploytest"
 )
@@ -260,5 +261,39 @@ func TestLeavesAJobAloneOnceItsEntriesAreListed(t *testing.T) {
 		if i := slices.IndexFunc(p.Sent()[before:], func(r fake.Request) bool { return r.Call == "GET /v1/kv/waypost/index/stamp" }); i >= 0 {
 			t.Errorf("an idle controller read the ledger again: %v", p.Sent()[before:])
 		}
+	})
+}
+
+func TestNewNameInALargeClusterDoesNotWaitForAnOldOneToGo(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		name := func(tag string) string {
+			return selector.Selector{Service: "api", Selection: selector.Selection{Filter: selector.Filter{Tags: []string{tag}}}}.VirtualName()
+		}
+		selects := func(tag string) string {
+			return fmt.Sprintf(`{"selectors": {%q: {"service": "api", "tags": [%q]}}}`, name(tag), tag)
+		}
+		exists := func(tag string) bool { return c.State().Entries["service-resolver/"+name(tag)] != "" }
+		deploytest.Enlarge(t, c)
+		var failing atomic.Bool
+		p := c.NewProcess()
+		p.Fault = func(r fake.Request) fake.Fault {
+			if failing.Load() && r.Call == "GET /v1/config/service-resolver" {
+				return fake.Fault{Kind: fake.Hang}
+			}
+			return fake.Fault{}
+		}
+		defer start(t, p)()
+		c.Submit(t, "web", selects("blue"))
+		time.Sleep(time.Minute)
+
+		failing.Store(true)
+		for _, tag := range []string{"green", "red", "grey"} {
+			c.Submit(t, "web", selects(tag))
+			if !exists(tag) || !exists("blue") {
+				t.Errorf("with no listing to be had, %s exists: %t, and blue: %t", tag, exists(tag), exists("blue"))
+			}
+		}
+		failing.Store(false)
+		within(t, 2*time.Minute, "the clean-up", func() bool { return !exists("blue") && !exists("green") && exists("grey") })
 	})
 }

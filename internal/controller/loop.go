@@ -71,9 +71,10 @@ func (l *loop) step(ctx context.Context) error {
 		// These most likely have something to write, so they take the lock at once.
 		// After an error they stay due.
 		err = l.burst.count(ctx, l.Consul, func() error {
-			return l.pass(ctx, func() ([]jobstate.Result, error) { return l.syncer.Write(ctx, submitted) })
+			return l.pass(ctx, func() ([]jobstate.Result, error) { return l.syncer.write(ctx, submitted, urgent) })
 		})
 		l.schedule.awaitBurst(time.Now())
+		l.schedule.checkLater(submitted, time.Now()) // for the names that they no longer need
 	}
 	if err == nil && l.check.state == looking {
 		err = l.continueCheck(ctx)

@@ -186,6 +186,15 @@ func (s *schedule) checkToo(jobs []nomad.JobRef) {
 	}
 }
 
+// checkLater makes those of some jobs due that are in sync.
+func (s *schedule) checkLater(jobs []nomad.JobRef, now time.Time) {
+	for _, job := range jobs {
+		if t := s.jobs[job]; t != nil && t.state == jobstate.InSync {
+			s.wake(job, now)
+		}
+	}
+}
+
 // unchecked returns the jobs that are left of the check.
 func (s *schedule) unchecked() (jobs []nomad.JobRef) {
 	for job, t := range s.jobs {

@@ -14,6 +14,7 @@ import (
 	"github.com/waypost-mesh/waypost/internal/diag"
 	"github.com/waypost-mesh/waypost/internal/engine/jobstate"
 	"github.com/waypost-mesh/waypost/internal/engine/ledger"
+	"github.com/waypost-mesh/waypost/internal/engine/plan"
 	"github.com/waypost-mesh/waypost/internal/engine/reconcile"
 	"github.com/waypost-mesh/waypost/internal/engine/snapshot"
 )
@@ -83,13 +84,24 @@ func (s *Syncer) syncFrom(ctx context.Context, reader *snapshot.Reader, jobs []n
 		return nil, err
 	}
 
-	written, err := s.Write(ctx, due)
+	written, err := s.write(ctx, due, everything)
 	return sorted(append(results, written...)), err
 }
 
-// Write takes the lock, reads the jobs afresh and writes what they need. If Nomad
+// extent says how much of what a job needs is written.
+type extent int
+
+const (
+	everything extent = iota
+
+	// urgent leaves a running job's old names for later if the cluster is large. Only a
+	// listing of all entries shows whether they can go, and its new names should not wait for that.
+	urgent
+)
+
+// write takes the lock, reads the jobs afresh and writes what they need. If Nomad
 // is too slow to give all the jobs in one pass, others get the lock in between.
-func (s *Syncer) Write(ctx context.Context, jobs []nomad.JobRef) ([]jobstate.Result, error) {
+func (s *Syncer) write(ctx context.Context, jobs []nomad.JobRef, extent extent) ([]jobstate.Result, error) {
 	results := map[nomad.JobRef]jobstate.Result{}
 	done := func(job nomad.JobRef) bool { _, ok := results[job]; return ok }
 	for len(jobs) > 0 {
@@ -97,7 +109,7 @@ func (s *Syncer) Write(ctx context.Context, jobs []nomad.JobRef) ([]jobstate.Res
 		if _, err := s.reader.Nomad.Cluster(ctx); err != nil {
 			return nil, err
 		}
-		more, err := s.pass(ctx, jobs)
+		more, err := s.pass(ctx, jobs, extent)
 		if err != nil {
 			return nil, err
 		}
@@ -110,7 +122,7 @@ func (s *Syncer) Write(ctx context.Context, jobs []nomad.JobRef) ([]jobstate.Res
 }
 
 // pass is one turn with the lock. It has no result for a job that it could not read in time.
-func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef) (map[nomad.JobRef]jobstate.Result, error) {
+func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef, extent extent) (map[nomad.JobRef]jobstate.Result, error) {
 	pass, err := reconcile.Begin(ctx, s.reader, s.observer, "a sync", jobs...)
 	if err != nil {
 		clear(s.jobs) // this may be another Nomad
@@ -124,7 +136,7 @@ func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef) (map[nomad.JobRe
 	results := map[nomad.JobRef]jobstate.Result{}
 	for queue := jobs; len(queue) > 0; {
 		var progress bool
-		for _, batch := range s.batches(queue) {
+		for _, batch := range s.batches(queue, extent) {
 			done, err := s.reconcile(ctx, pass, batch)
 			if err != nil {
 				return nil, err
@@ -155,10 +167,14 @@ func (s *Syncer) pass(ctx context.Context, jobs []nomad.JobRef) (map[nomad.JobRe
 }
 
 // batches puts jobs in the order of writing.
-func (s *Syncer) batches(refs []nomad.JobRef) [][]jobstate.Job {
+func (s *Syncer) batches(refs []nomad.JobRef, extent extent) [][]jobstate.Job {
 	var jobs []jobstate.Job
 	for _, ref := range refs {
-		jobs = append(jobs, s.current(s.reader, ref))
+		job := s.current(s.reader, ref)
+		if extent == urgent && s.reader.Ledger.IsPart() && job.Request.Stage == plan.Registered {
+			job.Request.InUse = map[string]bool{plan.EveryName: true}
+		}
+		jobs = append(jobs, job)
 	}
 	return providersFirst(jobs)
 }
