@@ -21,7 +21,7 @@ const (
 	longestPause  = 200 * time.Millisecond
 )
 
-// timeController gives the newest jobs more selectors, one at a time, and returns the p99 of the
+// timeController gives the newest jobs another selector, one at a time, and returns the p99 of the
 // seconds from sending a job to reading its last entry.
 func (b bench) timeController(ctx context.Context, jobs []caller) (p99 float64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
@@ -46,29 +46,21 @@ func (b bench) timeController(ctx context.Context, jobs []caller) (p99 float64, 
 			turns = append(turns, &jobs[len(jobs)-1-i])
 		}
 	}
-	first, err := b.timeChanges(ctx, random, turns)
+	times, err := b.timeChanges(ctx, random, turns)
 	if err != nil {
 		return 0, err
 	}
-	// A selector goes with the second version that lacks it. That takes a listing of all entries.
-	var second []float64
-	for range 2 {
-		for _, job := range turns[:5] {
-			job.oldest = job.revision + 1
-		}
-		second, err = b.timeChanges(ctx, random, turns[:5])
-		if err != nil {
+	ended := time.Now()
+	for _, job := range turns[len(turns)-changedJobs:] {
+		old := *job
+		old.revision -= 2 // the one in between stays, for a revert
+		if err := b.awaitRedirect(ctx, old.selector(), false); err != nil {
 			return 0, err
 		}
 	}
-	fmt.Println("  the controller, from registration to entries:")
-	for _, row := range []struct {
-		name  string
-		times []float64
-	}{{"all changes", first}, {"each job's first", first[:changedJobs]}, {"if a name is removed too", second}} {
-		fmt.Printf("    %-26s median %.3f s, p99 %.3f s of %d\n", row.name, target.Percentile(row.times, 50), target.Percentile(row.times, 99), len(row.times))
-	}
-	return target.Percentile(first, 99), nil
+	fmt.Printf("  the controller, from registration to entries: median %.3f s, p99 %.3f s of %d; the old names are gone %.1f s after the last\n",
+		target.Percentile(times, 50), target.Percentile(times, 99), len(times), time.Since(ended).Seconds())
+	return target.Percentile(times, 99), nil
 }
 
 // timeChanges returns the seconds for each job.
@@ -80,7 +72,7 @@ func (b bench) timeChanges(ctx context.Context, random *rand.Rand, jobs []*calle
 		if err := b.register(ctx, *job); err != nil {
 			return nil, err
 		}
-		if err := b.awaitRedirect(ctx, job.selector()); err != nil {
+		if err := b.awaitRedirect(ctx, job.selector(), true); err != nil {
 			return nil, err
 		}
 		times = append(times, time.Since(began).Seconds())
@@ -102,13 +94,16 @@ func awaitQuiet(ctx context.Context, controller *stack.Process, jobs int) error 
 	return ctx.Err()
 }
 
-// awaitRedirect waits for a virtual name's resolver, which Consul takes only
+// awaitRedirect waits until a virtual name's resolver exists, or does not. Consul takes it only
 // after the subset and the protocol.
-func (b bench) awaitRedirect(ctx context.Context, name string) error {
+func (b bench) awaitRedirect(ctx context.Context, name string, exists bool) error {
 	for {
 		_, _, err := b.Consul.ConfigEntries().Get(consul.ServiceResolver, name, new(consul.QueryOptions).WithContext(ctx))
-		if status, ok := errors.AsType[consul.StatusError](err); !ok || status.Code != http.StatusNotFound {
+		if status, _ := errors.AsType[consul.StatusError](err); err != nil && status.Code != http.StatusNotFound {
 			return err
+		}
+		if (err == nil) == exists {
+			return nil
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

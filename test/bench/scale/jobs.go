@@ -16,8 +16,7 @@ import (
 type caller struct {
 	service  string
 	number   int
-	revision int // a new one has a new selector
-	oldest   int // the first revision whose selector it still has
+	revision int // each has another selector
 }
 
 func (c caller) id() string  { return fmt.Sprintf("%s-caller-%d", c.service, c.number) }
@@ -38,11 +37,8 @@ func callersOf(service string, n int) []caller {
 
 func (c caller) job() *nomad.Job {
 	type object = map[string]any
-	selectors, proxy := object{}, new(nomad.ConsulProxy)
-	for each := c; each.revision >= c.oldest; each.revision-- {
-		selectors[each.selector()] = object{"service": c.service, "tags": []string{each.tag()}}
-		proxy.Upstreams = append(proxy.Upstreams, &nomad.ConsulUpstream{DestinationName: each.selector(), LocalBindPort: 2001 + each.revision})
-	}
+	selectors := object{c.selector(): object{"service": c.service, "tags": []string{c.tag()}}}
+	proxy := &nomad.ConsulProxy{Upstreams: []*nomad.ConsulUpstream{{DestinationName: c.selector(), LocalBindPort: 2001}}}
 	name, declaration := c.id(), object{"selectors": selectors}
 	if c.number == 0 {
 		name = c.service
