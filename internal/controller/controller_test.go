@@ -274,6 +274,7 @@ func TestNewNameInALargeClusterDoesNotWaitForAnOldOneToGo(t *testing.T) {
 		}
 		exists := func(tag string) bool { return c.State().Entries["service-resolver/"+name(tag)] != "" }
 		deploytest.Enlarge(t, c)
+		deploytest.AddResolvers(t, c)
 		var failing atomic.Bool
 		p := c.NewProcess()
 		p.Fault = func(r fake.Request) fake.Fault {
@@ -295,5 +296,32 @@ func TestNewNameInALargeClusterDoesNotWaitForAnOldOneToGo(t *testing.T) {
 		}
 		failing.Store(false)
 		within(t, 2*time.Minute, "the clean-up", func() bool { return !exists("blue") && !exists("green") && exists("grey") })
+	})
+}
+
+func TestSubmissionListsAKindThatHasFewEntriesAndReadsTheOthersByName(t *testing.T) {
+	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
+		blue := selector.Selector{Service: "api", Selection: selector.Selection{Filter: selector.Filter{Tags: []string{"blue"}}}}.VirtualName()
+		deploytest.Enlarge(t, c)
+		deploytest.AddResolvers(t, c)
+		p := c.NewProcess()
+		defer start(t, p)()
+		submit(t, c, "other")
+		time.Sleep(time.Minute)
+
+		var routers, resolvers int // reads by name
+		before := len(p.Sent())
+		c.Submit(t, "cron", fmt.Sprintf(`{"selectors": {%q: {"service": "api", "tags": ["blue"]}}}`, blue))
+		for _, r := range p.Sent()[before:] {
+			switch {
+			case strings.HasPrefix(r.Call, "GET /v1/config/service-router/"):
+				routers++
+			case strings.HasPrefix(r.Call, "GET /v1/config/service-resolver/"):
+				resolvers++
+			}
+		}
+		if filter, _ := c.Consul.Route(blue); !strings.Contains(filter, "blue") || routers > 0 || resolvers == 0 {
+			t.Errorf("the filter is %q, after reading %d routers and %d resolvers by name", filter, routers, resolvers)
+		}
 	})
 }

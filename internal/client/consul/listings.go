@@ -24,8 +24,8 @@ type decoded struct {
 }
 
 const (
-	// A listing of fewer entries costs no more than asking whether it has changed.
-	reuseFrom = 50
+	// A listing of fewer entries costs about as much as any other request.
+	longListing = 50
 
 	// The index does not show that the token has lost a right, or that Consul was set up anew.
 	reuseFor = time.Minute
@@ -37,7 +37,15 @@ func (l *listings) recent(kind entry.Kind) (decoded, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := l.last[kind]
-	return last, len(last.Entries) >= reuseFrom && !last.Partial && time.Since(last.at) < reuseFor
+	return last, len(last.Entries) >= longListing && !last.Partial && time.Since(last.at) < reuseFor
+}
+
+// HadFew reports whether a kind's last listing was complete and short. It makes no request.
+func (c *Client) HadFew(kind entry.Kind) bool {
+	c.listings.mu.Lock()
+	defer c.listings.mu.Unlock()
+	last, listed := c.listings.last[kind]
+	return listed && !last.Partial && len(last.Entries) < longListing
 }
 
 func (l *listings) decode(kind entry.Kind, texts []json.RawMessage, partial bool, index uint64) (Listing, error) {

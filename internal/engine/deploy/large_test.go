@@ -35,13 +35,6 @@ func sends(p *fake.Process, call string) (when string) {
 	return when
 }
 
-// manyResolvers adds enough for a listing of them to be kept.
-func manyResolvers(t *testing.T, c *fake.Cluster) {
-	for i := range 50 {
-		c.PutEntries(t, fmt.Sprintf(`{"Kind": "service-resolver", "Name": "unrelated-%d"}`, i))
-	}
-}
-
 func selects(name, tag string) string {
 	return fmt.Sprintf(`{"selectors": {%q: {"service": "api", "tags": [%q]}}}`, name, tag)
 }
@@ -73,7 +66,7 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 	var want []map[string]string
 	for _, large := range []bool{false, true} {
 		fake.Run(t, func(t *testing.T, c *fake.Cluster) {
-			manyResolvers(t, c)
+			deploytest.AddResolvers(t, c)
 			if large {
 				deploytest.Enlarge(t, c)
 			}
@@ -100,7 +93,7 @@ func TestLargeClusterIsListedOnlyForAPlanThatNeedsIt(t *testing.T) {
 
 func TestEntryThatIsWrittenBetweenTheListingAndTheLockCounts(t *testing.T) {
 	fake.Run(t, func(t *testing.T, c *fake.Cluster) {
-		manyResolvers(t, c)
+		deploytest.AddResolvers(t, c)
 		deploytest.Enlarge(t, c)
 		must(t, c, run("web", tagged("blue")))
 		p := c.NewProcess()

@@ -57,9 +57,19 @@ func (r *Reader) unread(names []string) []string {
 // false if those kinds are better listed. That goes for a failed read too: Consul refuses a
 // name that the token may not see, where a listing only leaves it out.
 func (r *Reader) readByName(ctx context.Context, names []string) bool {
+	var short, long []entry.Kind
+	for _, kind := range plan.UnlistedKinds {
+		switch _, listed := r.listed[kind]; {
+		case r.Consul.HadFew(kind): // one listing costs less than a read for each name
+			short = append(short, kind)
+		case listed:
+			return false
+		default:
+			long = append(long, kind)
+		}
+	}
 	names = r.unread(names)
-	listed := slices.ContainsFunc(plan.UnlistedKinds, func(kind entry.Kind) bool { _, done := r.listed[kind]; return done })
-	if listed || !r.Ledger.IsPart() || len(r.named)+len(names) > maxNamed {
+	if !r.Ledger.IsPart() || len(r.named)+len(names) > maxNamed || r.list(ctx, short) != nil {
 		return false
 	}
 	var ids []entry.ID
@@ -67,7 +77,7 @@ func (r *Reader) readByName(ctx context.Context, names []string) bool {
 		if !entry.Addressable(name) {
 			return false
 		}
-		for _, kind := range plan.UnlistedKinds {
+		for _, kind := range long {
 			if name != anyService || kind == entry.ServiceIntentions {
 				ids = append(ids, entry.ID{Kind: kind, Name: name})
 			}
@@ -79,7 +89,10 @@ func (r *Reader) readByName(ctx context.Context, names []string) bool {
 	}
 	for id, e := range read {
 		r.index.SetNamed(id, e)
-		r.named[id.Name], r.everListed[id.Kind] = true, true
+		r.everListed[id.Kind] = true
+	}
+	for _, name := range names {
+		r.named[name] = true
 	}
 	return true
 }

@@ -34,6 +34,14 @@ func Enlarge(t *testing.T, c *fake.Cluster) {
 	}
 }
 
+// AddResolvers adds enough for a listing of them to count as long.
+func AddResolvers(t *testing.T, c *fake.Cluster) {
+	t.Helper()
+	for i := range 50 {
+		c.PutEntries(t, fmt.Sprintf(`{"Kind": "service-resolver", "Name": "unrelated-%d"}`, i))
+	}
+}
+
 // quiet is a [deploy.Observer] that shows nothing.
 type quiet struct{}
 
