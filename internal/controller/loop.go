@@ -17,12 +17,13 @@ import (
 // loop is one term as the active controller.
 type loop struct {
 	*controller
-	reader   *snapshot.Reader
-	syncer   *Syncer
-	queue    *queue
-	schedule *schedule
-	check    check
-	burst    burst
+	reader    *snapshot.Reader
+	syncer    *Syncer
+	queue     *queue
+	schedule  *schedule
+	check     check
+	burst     burst
+	collector collector
 
 	watches   sync.WaitGroup
 	watched   map[entry.Kind]bool
@@ -75,6 +76,7 @@ func (l *loop) step(ctx context.Context) error {
 		})
 		l.schedule.awaitBurst(time.Now())
 		l.schedule.checkLater(submitted, time.Now()) // for the names that they no longer need
+		l.watches.Go(l.collector.collectIfNear)
 	}
 	if err == nil && l.check.state == looking {
 		err = l.continueCheck(ctx)
