@@ -41,9 +41,14 @@ func main() {
 	}
 }
 
+// quietNomad turns off work that no request causes, and that would only take CPU time from what
+// is measured: scheduling, for which there is no node, and each job's metrics once a second.
+const quietNomad = `
+server { num_schedulers = 0 }
+telemetry { collection_interval = "1h" }`
+
 func run(ctx context.Context, measure func(bench, context.Context) ([]target.Target, error)) (err error) {
-	// There is no node, so schedulers would only take CPU time from what is measured.
-	c, err := stack.Start(ctx, stack.Options{Engines: stack.NomadServer, DurableConsul: true, NomadServerConfig: "server { num_schedulers = 0 }"})
+	c, err := stack.Start(ctx, stack.Options{Engines: stack.NomadServer, DurableConsul: true, NomadServerConfig: quietNomad})
 	if err != nil {
 		return err
 	}
