@@ -14,16 +14,16 @@ import (
 	"time"
 )
 
-// endlessParser returns a stand-in for nomad that never finishes, and the path
-// of a named pipe that it keeps open for as long as it lives.
-func endlessParser(t *testing.T) (parser Binary, pipe string) {
+// endlessParser returns a stand-in for nomad that prints some output and never finishes,
+// and the path of a named pipe that it keeps open for as long as it lives.
+func endlessParser(t *testing.T, output string) (parser Binary, pipe string) {
 	t.Helper()
 	dir := t.TempDir()
 	pipe, never := filepath.Join(dir, "alive"), filepath.Join(dir, "never")
 	if err := errors.Join(syscall.Mkfifo(pipe, 0o600), syscall.Mkfifo(never, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	script := write(t, filepath.Join(dir, "nomad"), fmt.Sprintf("#!/bin/sh\nexec 9>%q\necho $$ >&9\nread line <%q\n", pipe, never))
+	script := write(t, filepath.Join(dir, "nomad"), fmt.Sprintf("#!/bin/sh\nprintf %q\nexec 9>%q\necho $$ >&9\nread line <%q\n", output, pipe, never))
 	if err := os.Chmod(script, 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func wantEnds(t *testing.T, pipe string, stop func()) {
 }
 
 func TestParserEndsWithItsContext(t *testing.T) {
-	parser, pipe := endlessParser(t)
+	parser, pipe := endlessParser(t, "{\n    \"Job\": {\n    }\n") // which is not a whole job yet
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
 	go func() {
@@ -65,13 +65,25 @@ func TestParserEndsWithItsContext(t *testing.T) {
 	}
 }
 
+func TestWholeJobDoesNotWaitForTheParserToEnd(t *testing.T) {
+	const printed = "{\n    \"Job\": {}\n}\n"
+	parser, pipe := endlessParser(t, printed)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	job, err := parser.Parse(ctx, source(`job "j" {}`))
+	if err != nil || string(job) != printed {
+		cancel()
+		t.Fatalf("got %q, %v", job, err)
+	}
+	wantEnds(t, pipe, cancel)
+}
+
 func TestParserEndsWhenItsCallerIsKilled(t *testing.T) {
 	const variable = "WAYPOST_TEST_PARSER"
 	if path := os.Getenv(variable); path != "" { // this process is the caller
 		_, err := Binary(path).Parse(t.Context(), source(`job "j" {}`))
 		t.Fatalf("the parser returned: %v", err)
 	}
-	parser, pipe := endlessParser(t)
+	parser, pipe := endlessParser(t, "")
 	caller := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	caller.Env = append(os.Environ(), variable+"="+string(parser))
 	if err := caller.Start(); err != nil {

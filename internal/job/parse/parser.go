@@ -55,13 +55,21 @@ func (b Binary) Parse(ctx context.Context, src Source) (json.RawMessage, error) 
 		cmd.Args = append(cmd.Args, "-var="+pair)
 	}
 	cmd.Args = append(cmd.Args, "-")
-	var stdout, stderr bytes.Buffer
+	var stderr bytes.Buffer
+	stdout := output{complete: make(chan []byte, 1)}
 	// Nomad collects less garbage in its short life, unless the user's own GOGC follows.
 	cmd.Env = append([]string{"GOGC=400"}, slices.DeleteFunc(os.Environ(), isClientSetting)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(src.Text), &stdout, &stderr
-	err := runChild(cmd)
+	ended := make(chan error, 1)
+	go func() { ended <- runChild(cmd) }()
+	var err error
+	select {
+	case job := <-stdout.complete: // so large a program takes a while to exit, and nothing can fail any more
+		return job, nil
+	case err = <-ended:
+	}
 	if err == nil {
-		return stdout.Bytes(), nil
+		return stdout.text, nil
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -74,6 +82,24 @@ func (b Binary) Parse(ctx context.Context, src Source) (json.RawMessage, error) 
 		err = fmt.Errorf("%w: %.500s", err, said)
 	}
 	return nil, fmt.Errorf("%s job run -output: %w", b, err)
+}
+
+// output collects what Nomad prints, and sends it to complete once that is a whole job.
+type output struct {
+	text     []byte
+	complete chan []byte // with room for one
+}
+
+func (o *output) Write(more []byte) (int, error) {
+	const end = "\n}\n" // all other braces are indented
+	o.text = append(o.text, more...)
+	if bytes.HasSuffix(o.text, []byte(end)) {
+		select {
+		case o.complete <- o.text:
+		default:
+		}
+	}
+	return len(more), nil
 }
 
 // isClientSetting picks out the variables that say how to reach a cluster or
