@@ -38,13 +38,17 @@ type Submission struct {
 	PreserveResources bool
 
 	json     func() json.RawMessage // of Job
+	wrapped  func() []byte          // see [stock.Wrap]
 	replaces *stock.Job             // the current version, if Job is an earlier one to revert to
 }
 
-// NewSubmission returns that of a job, which must not change any more. The first request
-// encodes the job, so that other work can go on meanwhile.
+// NewSubmission returns that of a job, which must not change any more. The job is encoded
+// in the background, so that other work can go on meanwhile.
 func NewSubmission(job *stock.Job) Submission {
-	return Submission{Job: job, json: sync.OnceValue(job.JSON)}
+	bare := sync.OnceValue(job.JSON)
+	wrapped := sync.OnceValue(func() []byte { return stock.Wrap(bare()) })
+	go wrapped()
+	return Submission{Job: job, json: bare, wrapped: wrapped}
 }
 
 // Reverting returns the submission that takes a job from its current version back to an earlier one.
@@ -73,7 +77,7 @@ func (s Submission) source() *api.JobSubmission {
 	if s.Source != nil {
 		return s.Source
 	}
-	return &api.JobSubmission{Source: string(stock.Wrap(s.json())), Format: "json"}
+	return &api.JobSubmission{Source: string(s.wrapped()), Format: "json"}
 }
 
 // Plan is Nomad's dry run of a submission.

@@ -42,6 +42,10 @@ func (d *Deployer) prepareAnd(ctx context.Context, s nomad.Submission, adopt boo
 	if err := d.checkDestination(s); err != nil {
 		return submission{}, err
 	}
+	var reaching errgroup.Group
+	if declaration.Declares(s.Job) {
+		reaching.Go(func() error { _, err := d.consul.Agent(ctx); return err })
+	}
 	sub := submission{Submission: s, adopt: adopt, registered: d.reader.ReadJob(ctx, d.ref(s.ID()))}
 	var dryRun *nomad.Plan
 	validating, unrefused := errgroup.WithContext(ctx)
@@ -50,10 +54,7 @@ func (d *Deployer) prepareAnd(ctx context.Context, s nomad.Submission, adopt boo
 		return err
 	})
 	sub.asks, sub.asksErr = d.reader.Submitting(sub.registered, s.Job)
-	var consulErr error
-	if declaration.Declares(s.Job) {
-		_, consulErr = d.consul.Agent(ctx)
-	}
+	consulErr := reaching.Wait()
 	if sub.registered.Err == nil && consulErr == nil {
 		meanwhile(unrefused, sub)
 	}
