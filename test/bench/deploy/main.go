@@ -34,7 +34,7 @@ func (s samples) median() float64 { return slices.Sorted(slices.Values(s))[len(s
 type results struct {
 	entries             int
 	waypost, phase      samples
-	large               samples
+	large, byAgent      samples
 	bare, tofu, command samples
 	stock               samples
 	memory              float64 // peak resident MB of the large job
@@ -80,10 +80,12 @@ func measure(ctx context.Context, b bench) (r results, err error) {
 
 	for range rounds {
 		d, err := b.waypost(ctx, selectors)
+		byAgent, agentErr := b.waypost(ctx, selectors, "PATH=") // with no nomad binary, the agent parses the job
 		phase, phaseErr := b.consulPhase(ctx, selectors)
 		stock, stockErr := b.stockSubmission(ctx)
 		r.waypost, r.phase, r.stock = append(r.waypost, d.took), append(r.phase, phase), append(r.stock, stock)
-		err = errors.Join(err, phaseErr, stockErr, peer(&r.bare, b.bareWrites), peer(&r.tofu, b.openTofu))
+		r.byAgent = append(r.byAgent, byAgent.took)
+		err = errors.Join(err, agentErr, phaseErr, stockErr, peer(&r.bare, b.bareWrites), peer(&r.tofu, b.openTofu))
 		if err != nil {
 			return r, err
 		}
@@ -111,6 +113,7 @@ func (r results) report() {
 	row("nomad job run -detach, without tags", r.stock)
 	row("waypost run -detach", r.waypost)
 	row("its Consul phase", r.phase)
+	row("with no nomad binary on PATH", r.byAgent)
 	row(fmt.Sprintf("with %d selectors", scaled), r.large)
 	w.Flush()
 	fmt.Print("\nOnly Waypost also parses and submits the job. Its Consul phase is all the time between\n" +
@@ -122,6 +125,7 @@ func (r results) judge() error {
 	floor := r.bare.median() + r.stock.median()
 	fmt.Printf("%-38s %7.2f\n", "OpenTofu's over bare writes and Nomad", r.tofu.median()/floor)
 	fmt.Printf("%-38s %7.2f\n", "Waypost's over bare writes and Nomad", r.waypost.median()/floor)
+	fmt.Printf("%-38s %7.2f\n", "OpenTofu's, with no nomad binary", r.tofu.median()/r.byAgent.median())
 	return target.Judge(
 		target.AtLeast("OpenTofu's time over Waypost's", r.tofu.median()/r.waypost.median(), 10),
 		target.AtMost("Consul phase over bare writes", r.phase.median()/r.bare.median(), 3),
