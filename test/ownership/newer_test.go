@@ -80,6 +80,7 @@ func (n *newerConsul) serve(rw http.ResponseWriter, r *http.Request) bool {
 	index, _ := n.entries[id]["ModifyIndex"].(uint64)
 	switch {
 	case r.Method == http.MethodGet && name == "":
+		rw.Header().Set("X-Consul-Index", strconv.FormatUint(n.index, 10))
 		docs := slices.AppendSeq([]document{}, maps.Values(n.entries))
 		return reply(slices.DeleteFunc(docs, func(d document) bool { return d["Kind"] != kind }))
 	case r.Method == http.MethodGet && index == 0:
@@ -90,6 +91,7 @@ func (n *newerConsul) serve(rw http.ResponseWriter, r *http.Request) bool {
 	case r.URL.Query().Get("cas") != strconv.FormatUint(index, 10):
 		return reply(false)
 	case r.Method == http.MethodDelete:
+		n.index++
 		delete(n.entries, id)
 		return reply(true)
 	}
