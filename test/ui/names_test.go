@@ -44,7 +44,8 @@ func (s *site) urlsSurvive(t *testing.T) {
 		pasted.sees(selector, parts...)
 	}
 
-	for namespace, port := range map[string]string{"default": ":3001", "shop": ":3002"} {
+	for i, namespace := range []string{"default", "shop"} { // what follows goes on from the last
+		port := fmt.Sprint(":", 3001+i)
 		v.open("jobs?" + url.Values{"q": {"订单"}, "namespace": {namespace}}.Encode())
 		v.sees("main", id)
 		v.click("td a.name")
