@@ -7,7 +7,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -200,7 +199,7 @@ func (b *bench) oneService(ctx context.Context) error {
 }
 
 // timeChanges gives n of the jobs a new selector, one at a time, and returns
-// the milliseconds that each took, sorted.
+// the milliseconds that each took.
 func (b *bench) timeChanges(ctx context.Context, jobs []caller, n int) ([]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
@@ -218,7 +217,6 @@ func (b *bench) timeChanges(ctx context.Context, jobs []caller, n int) ([]float6
 		}
 		times = append(times, time.Since(began).Seconds()*1000)
 	}
-	slices.Sort(times)
 	return times, nil
 }
 
